@@ -1,0 +1,1 @@
+"""Turn a Kubernetes cluster into a working GPU cluster."""
