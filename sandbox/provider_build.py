@@ -71,6 +71,7 @@ def build(go: str, target: Path, progress: Callable[[str], None]) -> None:
             "GOCACHE": str(Path(scratch, "objects")),
         }
         progress("  fetching its Go modules (about 1 min)")
+        _run_go([go, "get", f"{_MODULE}/pkg/provider@{_MODULE_VERSION}"], source, environment, progress)
         _run_go([go, "mod", "vendor"], source, environment, progress)
         (source / _TYPED_KINDS).write_text(_NO_TYPED_KINDS)
         progress("  compiling it (about 3 min on two cores)")
