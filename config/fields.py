@@ -1,0 +1,104 @@
+"""The base model and the field types that the stack file and the catalog share."""
+
+import re
+from collections.abc import Callable
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic.alias_generators import to_camel
+
+from . import scheduling, versions
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        alias_generator=to_camel,
+        validate_by_name=True,
+        defer_build=True,
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _empty_keys_are_absent(cls, data: Any) -> Any:
+        if data is None:
+            return {}
+        if isinstance(data, dict):
+            known = {name for name, info in cls.model_fields.items() for name in (name, info.alias)}
+            return {key: value for key, value in data.items() if value is not None or key not in known}
+        return data
+
+
+def _tidy(value: Any) -> Any:
+    return value.strip() if isinstance(value, str) else value
+
+
+def _fold(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def matching(pattern: str, advice: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(advice)
+        return text
+
+    return AfterValidator(check)
+
+
+def _accepted_by(parse: Callable[[str], object]) -> AfterValidator:
+    def check(text: str) -> str:
+        parse(text)
+        return text
+
+    return AfterValidator(check)
+
+
+def _subnet(text: str) -> None:
+    from ipaddress import ip_network
+
+    try:
+        ip_network(text)
+    except ValueError:
+        raise ValueError("Write a network address with its prefix length, such as 192.168.0.0/20.") from None
+
+
+Folded = BeforeValidator(_fold)
+Text = Annotated[str, BeforeValidator(_tidy), Field(min_length=1)]
+Word = Annotated[str, Folded, Field(min_length=1)]
+Words = Annotated[tuple[Word, ...], BeforeValidator(_listed, json_schema_input_type=str | list[str])]
+Flag = Annotated[bool, Field(strict=True)]
+Count = Annotated[int, Field(strict=True, ge=1, le=100_000)]
+Whole = Annotated[int, Field(strict=True, ge=0, le=100_000)]
+VersionText = Annotated[
+    Text, matching(versions.PATTERN, 'Write an exact version in quotes, such as "1.33.5" or "v26.3.3".')
+]
+DnsLabel = Annotated[
+    Text, matching(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", "Write up to 63 lower-case letters, digits and dashes.")
+]
+ObjectName = Annotated[
+    Text, matching(r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?", "Write the name of a Kubernetes object, in lower case.")
+]
+LabelKey = Annotated[Text, matching(scheduling.LABEL_KEY, "Write a label key, such as example.com/pool.")]
+LabelValue = Annotated[
+    str,
+    BeforeValidator(_tidy),
+    matching(scheduling.LABEL_VALUE, "Write a label value: up to 63 letters, digits, dashes, dots or underscores."),
+]
+Selector = dict[LabelKey, LabelValue]
+Taints = Annotated[
+    tuple[Annotated[Text, _accepted_by(scheduling.Taint.parse)], ...],
+    BeforeValidator(_listed, json_schema_input_type=str | list[str]),
+]
+Subnet = Annotated[Text, _accepted_by(_subnet)]
+
+Platform = Annotated[Literal["gke", "eks", "metal"], Folded]
+Vendor = Annotated[Literal["nvidia", "amd"], Folded]
+Intent = Annotated[Literal["training", "inference"], Folded]
+FabricKind = Annotated[Literal["none", "infiniband", "roce", "efa", "tcpxo", "gib", "ainic"], Folded]
+DriverSource = Annotated[Literal["host", "operator"], Folded]

@@ -1,0 +1,85 @@
+"""What gpufleet has to say about a stack, and the wording that all messages share."""
+
+import json
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+Key = tuple[str | int, ...]
+Severity = Literal["error", "warning"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    rule: str
+    text: str
+    key: Key = ()
+    severity: Severity = "error"
+    file: str | None = None
+    line: int | None = None
+
+    @property
+    def message(self) -> str:
+        place = f"{self.file}:{self.line}" if self.line else self.file
+        return ": ".join(part for part in (place, dotted(self.key), self.text) if part)
+
+    def __str__(self) -> str:
+        return f"{self.severity} [{self.rule}] {self.message}"
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "rule": self.rule,
+            "severity": self.severity,
+            "message": self.message,
+            "key": dotted(self.key),
+            "file": self.file,
+            "line": self.line,
+        }
+
+
+class Refused(Exception):
+    """A stack has errors, so nothing is deployed."""
+
+    def __init__(self, findings: Sequence[Finding]) -> None:
+        super().__init__("\n".join(map(str, findings)))
+        self.findings = tuple(findings)
+
+
+def has_errors(findings: Iterable[Finding]) -> bool:
+    return any(finding.severity == "error" for finding in findings)
+
+
+def dotted(key: Sequence[str | int]) -> str:
+    text = ""
+    for part in key:
+        if isinstance(part, int):
+            text += f"[{part}]"
+        else:
+            text += ("." if text else "") + (part if re.fullmatch(r"[\w/*-]+", part) else json.dumps(part))
+    return text
+
+
+def split_key(text: str) -> tuple[str, ...]:
+    """The reverse of `dotted`, for keys without list positions."""
+    return tuple(quoted or plain for quoted, plain in re.findall(r'"([^"]*)"|([^."]+)', text))
+
+
+def shown(value: object) -> str:
+    text = json.dumps(value, default=str, ensure_ascii=False)
+    return text if len(text) <= 80 else text[:77] + "..."
+
+
+def nearest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:
+    from difflib import get_close_matches
+
+    by_lower_case = {choice.lower(): choice for choice in choices}
+    close = get_close_matches(word.lower(), by_lower_case, n=1, cutoff=cutoff)
+    return by_lower_case[close[0]] if close else None
+
+
+def choose_from(word: object, choices: Iterable[str]) -> str:
+    options = list(choices)
+    close = nearest(str(word), options)
+    guess = f"Did you mean {close}? " if close else ""
+    return f"{guess}Write one of: {', '.join(options)}."

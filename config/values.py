@@ -1,0 +1,108 @@
+"""Nested plain data: merging layers of it, and reading or building it by path."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from .findings import split_key
+
+Values = dict[str, Any]
+
+# Lists under these keys merge by `name`, so that adding one entry keeps the others.
+_NAMED_LISTS = frozenset({"env", "extraEnvs", "containers", "initContainers", "volumes", "replicatedJobs"})
+
+
+def merge(base: Any, over: Any, key: str = "") -> Any:
+    """Maps merge, null removes a key, named lists merge by name, and all else is replaced."""
+    if isinstance(over, Mapping):
+        merged = dict(base) if isinstance(base, Mapping) else {}
+        for name, value in over.items():
+            if value is None:
+                merged.pop(name, None)
+            else:
+                merged[name] = merge(merged.get(name), value, name)
+        return merged
+    if key in _NAMED_LISTS and _is_named_list(base) and _is_named_list(over):
+        entries = {entry["name"]: entry for entry in base}
+        for entry in over:
+            # A variable has either `value` or `valueFrom`, so it is replaced whole.
+            below = None if key in ("env", "extraEnvs") else entries.get(entry["name"])
+            entries[entry["name"]] = merge(below, entry)
+        return list(entries.values())
+    if isinstance(over, list | tuple):
+        return [merge(None, item) for item in over]
+    return over
+
+
+def _is_named_list(value: Any) -> bool:
+    return (
+        isinstance(value, list)
+        and bool(value)
+        and all(isinstance(entry, Mapping) and isinstance(entry.get("name"), str) for entry in value)
+    )
+
+
+def dig(data: Any, path: str | Sequence[str], default: Any = None) -> Any:
+    for part in split_key(path) if isinstance(path, str) else path:
+        if not isinstance(data, Mapping) or data.get(part) is None:
+            return default
+        data = data[part]
+    return data
+
+
+def nest(by_path: Mapping[str, Any]) -> Values:
+    """`{"a.b": 1}` becomes `{"a": {"b": 1}}`."""
+    nested: Values = {}
+    for path, value in by_path.items():
+        *parents, last = split_key(path)
+        place = nested
+        for part in parents:
+            place = place.setdefault(part, {})
+        place[last] = value
+    return nested
+
+
+def leaves(data: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
+    """Every value that is not a map with keys. Lists are leaves."""
+    if isinstance(data, Mapping) and data:
+        for key, value in data.items():
+            yield from leaves(value, (*path, key))
+    elif path:
+        yield path, data
+
+
+def walk(data: Any, path: tuple[str | int, ...] = ()) -> Iterator[tuple[tuple[str | int, ...], Any]]:
+    """Every value at every depth, inside lists too."""
+    yield path, data
+    children = data.items() if isinstance(data, Mapping) else enumerate(data) if isinstance(data, list) else ()
+    for key, value in children:
+        yield from walk(value, (*path, key))
+
+
+def maps_in(value: Any) -> list[Values]:
+    """The maps of a list that a user may have written wrongly."""
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def as_map(value: Any) -> Values:
+    return value if isinstance(value, dict) else {}
+
+
+def env_list(variables: Mapping[str, str]) -> list[Values]:
+    return [{"name": name, "value": value} for name, value in variables.items()]
+
+
+def env_value(entries: Any, name: str) -> Any:
+    return next((entry.get("value") for entry in reversed(maps_in(entries)) if entry.get("name") == name), None)
+
+
+def without_empty(data: Mapping[str, Any]) -> Values:
+    return {key: value for key, value in data.items() if value not in (None, {}, [], ())}
+
+
+def plain(data: Any) -> Any:
+    """Dicts, lists and whole numbers, from Pulumi's proxies and floats."""
+    if isinstance(data, Mapping):
+        return {key: plain(data[key]) for key in data}
+    if isinstance(data, Sequence) and not isinstance(data, str):
+        return [plain(item) for item in data]
+    return int(data) if isinstance(data, float) and data.is_integer() else data

@@ -1,0 +1,46 @@
+"""Version strings as charts, drivers and clouds write them."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+PATTERN = r"v?([0-9]{1,9})\.([0-9]{1,9})(?:\.([0-9]{1,9}))?([-+][0-9A-Za-z.+-]+)?"
+
+
+class Version(NamedTuple):
+    """Orders by three numbers, then a release above its pre-releases, then GKE's build number."""
+
+    major: int
+    minor: int
+    patch: int
+    released: bool
+    gke_build: int
+
+    @property
+    def line(self) -> tuple[int, int]:
+        return self.major, self.minor
+
+
+def try_parse(text: object) -> Version | None:
+    match = re.fullmatch(PATTERN, text) if isinstance(text, str) else None
+    if not match:
+        return None
+    major, minor, patch, tail = match.groups(default="")
+    build = re.match(r"-gke\.([0-9]{1,12})", tail)
+    # Semver would take a cloud's suffix for a pre-release.
+    released = not re.match(r"-(alpha|beta|rc|dev)", tail)
+    return Version(int(major), int(minor), int(patch or 0), released, int(build[1]) if build else 0)
+
+
+def parse(text: str) -> Version:
+    version = try_parse(text)
+    if version is None:
+        raise ValueError(f"{text!r} is not a version")
+    return version
+
+
+def meets(version: str, floors: Sequence[str]) -> bool:
+    """Floors hold one entry per minor line, as GKE publishes them; later lines always pass."""
+    actual = parse(version)
+    reachable = [floor for floor in map(parse, floors) if floor.line <= actual.line]
+    return bool(reachable) and actual >= max(reachable)
