@@ -2,9 +2,9 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
-from .fields import Count, FabricKind, Flag, Folded, Model, Platform, Text, Vendor, VersionText, Whole, Word, Words
+from .fields import Count, FabricKind, Flag, Folded, Model, OneOrMany, Platform, Text, Vendor, VersionText, Whole, Word, Words
 
 
 class Accelerator(Model):
@@ -45,15 +45,15 @@ class When(Model):
     fabric: Words = Field((), description="Fabric kinds.")
     sharing: Words = Field((), description="Sharing modes.")
     devices: Words = Field((), description="physical or virtual.")
+    driver: Words = Field((), description="host or operator.")
 
 
 class Floor(Model):
     when: When = Field(default_factory=When, description="The pools that the floor holds for.")
     why: Text = Field("the stack's catalog", description="Whose requirement it is. Messages quote it.")
-    kubernetes: Annotated[
-        tuple[VersionText, ...],
-        BeforeValidator(lambda given: given if isinstance(given, list | tuple) else [given], str | list[str]),
-    ] = Field((), description="The least Kubernetes version, or one for each minor line.")
+    kubernetes: Annotated[tuple[VersionText, ...], OneOrMany] = Field(
+        (), description="The least Kubernetes version, or one for each minor line."
+    )
     charts: dict[Word, VersionText] = Field({}, description="The least version of each chart.")
     driver: VersionText | None = Field(None, description="The least GPU driver.")
 

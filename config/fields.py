@@ -69,9 +69,10 @@ def _subnet(text: str) -> None:
 
 
 Folded = BeforeValidator(_fold)
+OneOrMany = BeforeValidator(_listed, json_schema_input_type=str | list[str])
 Text = Annotated[str, BeforeValidator(_tidy), Field(min_length=1)]
 Word = Annotated[str, Folded, Field(min_length=1)]
-Words = Annotated[tuple[Word, ...], BeforeValidator(_listed, json_schema_input_type=str | list[str])]
+Words = Annotated[tuple[Word, ...], OneOrMany]
 Flag = Annotated[bool, Field(strict=True)]
 Count = Annotated[int, Field(strict=True, ge=1, le=100_000)]
 Whole = Annotated[int, Field(strict=True, ge=0, le=100_000)]
@@ -91,10 +92,7 @@ LabelValue = Annotated[
     matching(scheduling.LABEL_VALUE, "Write a label value: up to 63 letters, digits, dashes, dots or underscores."),
 ]
 Selector = dict[LabelKey, LabelValue]
-Taints = Annotated[
-    tuple[Annotated[Text, _accepted_by(scheduling.Taint.parse)], ...],
-    BeforeValidator(_listed, json_schema_input_type=str | list[str]),
-]
+Taints = Annotated[tuple[Annotated[Text, _accepted_by(scheduling.Taint.parse)], ...], OneOrMany]
 Subnet = Annotated[Text, _accepted_by(_subnet)]
 
 Platform = Annotated[Literal["gke", "eks", "metal"], Folded]

@@ -1,0 +1,18 @@
+"""Optional charts. A plain one is a catalog row; those below also bring objects for each pool."""
+
+from ...config import tables
+from ...config.facts import Facts
+from ..part import Part
+from . import node_tuning, trainer
+
+_OBJECTS = {trainer.CHART: trainer.add_runtimes, node_tuning.CHART: node_tuning.add_tuning}
+
+
+def plan(facts: Facts) -> Part:
+    part = Part("addons", facts)
+    for key, row in tables.charts().items():
+        if row.addon and key in facts.config.addons:
+            part.release(key)
+            if key in _OBJECTS:
+                _OBJECTS[key](part)
+    return part

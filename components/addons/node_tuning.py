@@ -1,0 +1,41 @@
+"""NVIDIA's kernel tuning, for one pool at a time: without a selector it would reboot every node."""
+
+from ...config import scheduling, tables
+from ...config.facts import PoolFacts
+from ...config.values import Values, without_empty
+from .. import manifests
+from ..part import Part
+
+CHART = "skyhook-operator"
+_PROFILES = {"a100": "h100", "h100": "h100", "h200": "h100", "gb200": "gb200", "gb300": "gb300"}
+
+
+def add_tuning(part: Part) -> None:
+    for pool in part.facts.pools:
+        if not pool.matches(tables.charts()[CHART].only):
+            continue
+        profile = _PROFILES.get(next(iter(pool.accelerators)))
+        if pool.spec.os == "cos" and profile is None:
+            text = f"NVIDIA has no tuning profile for this accelerator on {pool.image.title}, so the pool is left as it is."
+            part.report("unused-setting", pool.key("accelerator"), text, "warning")
+            continue
+        spec = {
+            "nodeSelectors": {"matchLabels": pool.selector},
+            "additionalTolerations": scheduling.tolerations(pool.taints),
+            "interruptionBudget": {"count": 1},
+            "packages": {"tuning": _package(pool, profile or "generic")},
+        }
+        tuning = manifests.resource("skyhook.nvidia.com/v1alpha1", "Skyhook", f"tuning-{pool.slug}", spec=without_empty(spec))
+        part.object(tuning, "Tunes the pool, one node at a time", [CHART], runs_on=pool.name)
+
+
+def _package(pool: PoolFacts, profile: str) -> Values:
+    on_cos = pool.spec.os == "cos"
+    image = tables.image("tuning-gke" if on_cos else "tuning")
+    settings = {"accelerator": profile, "intent": "multiNodeTraining" if pool.intent == "training" else "inference"}
+    return {
+        "image": image.name,
+        "version": image.tag,
+        "interrupt": {"type": "service", "services": ["systemd-sysctl"]} if on_cos else {"type": "reboot"},
+        "configMap": settings | ({"service": "eks"} if pool.platform == "eks" and profile != "generic" else {}),
+    }

@@ -1,0 +1,14 @@
+"""The vendors' GPU operators, with each pool's driver."""
+
+from ...config.facts import Facts
+from ..part import Part
+from . import amd, nvidia
+
+
+def plan(facts: Facts) -> Part:
+    part = Part("gpu-operator", facts)
+    if facts.of("nvidia"):
+        nvidia.add(part)
+    if facts.of("amd"):
+        amd.add(part)
+    return part

@@ -1,0 +1,138 @@
+"""AMD's GPU operator, with one DeviceConfig for each pool."""
+
+import json
+
+from ...config import scheduling, slices, tables
+from ...config.chart_facts import switched_on
+from ...config.facts import PoolFacts
+from ...config.pool_schema import Driver
+from ...config.values import Values, without_empty
+from ...config.versions import parse
+from .. import manifests
+from ..part import Part, pools_layer
+
+CHART = "amd-gpu-operator"
+API_VERSION = "amd.com/v1alpha1"
+
+
+def device_config_id(part: Part, pool: PoolFacts) -> str:
+    return f"DeviceConfig/{part.facts.namespace(CHART)}/{pool.slug}"
+
+
+def partition_profile(pool: PoolFacts) -> str:
+    return "_".join(slices.partition(pool))
+
+
+def add(part: Part) -> None:
+    pools = part.facts.of("amd")
+    building = [pool for pool in pools if pool.driver == "operator" or pool.fabric == "ainic"]
+    why = "KMM builds drivers, and the network operator needs its CRDs" if building else "No driver is built"
+    release = part.release(CHART, [pools_layer(building or pools, why, {"kmm": dict.fromkeys(("enabled", "watch"), bool(building))})])
+    if switched_on(CHART, release.version, release.values, "kmm.enabled"):
+        part.needed_charts.add("cert-manager")
+    for pool in pools:
+        spec, after = _device_config(pool, release.version), [CHART]
+        if pool.sharing == "partition":
+            name = f"{pool.slug}-partitions"
+            after.append(part.object(_partition_profiles(pool, name, release.namespace), "The pool's partition layout"))
+            spec["configManager"] = without_empty(
+                {
+                    "enable": True,
+                    "image": f"docker.io/rocm/device-config-manager:{release.version}",
+                    "config": {"name": name},
+                    "configManagerTolerations": scheduling.tolerations(pool.taints),
+                }
+            )
+        manifest = manifests.resource(API_VERSION, "DeviceConfig", pool.slug, release.namespace, spec=spec)
+        part.object(manifest, "Each pool has a DeviceConfig of its own", after, runs_on=pool.name)
+        _list_prerequisites(part, pool)
+
+
+def driver_spec(pool: PoolFacts, driver: Driver, managed: bool, default_version: str) -> Values:
+    """The `driver` block that DeviceConfig and NetworkConfig share."""
+    if not managed:
+        # The CRD turns `enable` on unless it is set, and a blacklist would leave the host without a driver.
+        return {"enable": False, "blacklist": False}
+    signing = driver.signing
+    return without_empty(
+        {
+            "enable": True,
+            "blacklist": True,
+            "version": driver.version or default_version,
+            "image": driver.image,
+            "imageRegistrySecret": driver.registry_secret and {"name": driver.registry_secret},
+            "imageSign": signing
+            and {"keySecret": {"name": signing.key_secret}, "certSecret": {"name": signing.cert_secret}},
+            "tolerations": scheduling.tolerations(pool.infrastructure_taints),
+            "upgradePolicy": {
+                "enable": driver.upgrade.mode == "rolling",
+                "maxParallelUpgrades": driver.upgrade.max_parallel,
+                "maxUnavailableNodes": driver.upgrade.max_unavailable,
+                "rebootRequired": True,
+            },
+        }
+    )
+
+
+def operands(pool: PoolFacts, *, plugin: object, labeller: object, exporter: object, utilities: object) -> Values:
+    """The operands that both of AMD's resources have, each with its image and its own tolerations key."""
+    tolerations = scheduling.tolerations(pool.taints)
+    return {
+        "commonConfig": {"initContainerImage": str(tables.image("amd-init")), "utilsContainer": {"image": str(utilities)}},
+        "devicePlugin": without_empty(
+            {
+                "devicePluginImage": str(plugin),
+                "devicePluginTolerations": tolerations,
+                "enableNodeLabeller": True,
+                "nodeLabellerImage": str(labeller),
+                "nodeLabellerTolerations": tolerations,
+            }
+        ),
+        "metricsExporter": without_empty(
+            {"enable": True, "image": str(exporter), "serviceType": "ClusterIP", "tolerations": tolerations}
+        ),
+    }
+
+
+def require_secrets(part: Part, pool: PoolFacts, driver: Driver, namespace: str) -> None:
+    secrets = [driver.registry_secret, *((driver.signing.key_secret, driver.signing.cert_secret) if driver.signing else ())]
+    for name in filter(None, secrets):
+        part.require(f"The Secret {namespace}/{name}; no operand starts without it", pool)
+
+
+def _device_config(pool: PoolFacts, version: str) -> Values:
+    spec = {
+        "selector": pool.selector | {f"feature.node.kubernetes.io/amd-{'vgpu' if pool.spec.virtual else 'gpu'}": "true"},
+        "driver": driver_spec(pool, pool.spec.driver, pool.driver == "operator", tables.image("amd-driver").tag),
+        **operands(
+            pool,
+            plugin=tables.image("amd-device-plugin"),
+            labeller=tables.image("amd-node-labeller"),
+            exporter=f"docker.io/rocm/device-metrics-exporter:{version}",
+            utilities=f"docker.io/rocm/gpu-operator-utils:{version}",
+        ),
+    }
+    # Older CRDs lack the field, and have the plugin always on.
+    if parse(version) >= parse("1.5.0"):
+        spec["devicePlugin"]["enableDevicePlugin"] = pool.sharing != "hami"
+    return spec
+
+
+def _partition_profiles(pool: PoolFacts, name: str, namespace: str) -> Values:
+    # Every pair is listed, so that a node can keep its old profile until the rollout reaches it.
+    profiles = {
+        f"{compute}_{memory}": {"profiles": [{"computePartition": compute.upper(), "memoryPartition": memory.upper()}]}
+        for compute, memory in (pair.split("/") for pair in pool.accelerator.partitions)
+    }
+    data = {"config.json": json.dumps({"gpu-config-profiles": profiles}, indent=1)}
+    return manifests.resource("v1", "ConfigMap", name, namespace, data=data)
+
+
+def _list_prerequisites(part: Part, pool: PoolFacts) -> None:
+    if pool.driver == "operator":
+        part.require(f"Nodes that can push to and pull from {pool.spec.driver.image or 'driver.image'}", pool)
+        require_secrets(part, pool, pool.spec.driver, part.facts.namespace(CHART))
+    else:
+        least = part.facts.least_driver(pool)
+        since = f", {least.driver} or later" if least else ""
+        part.require(f"{pool.image.title} with the amdgpu module loaded{since}; operands wait for it", pool)

@@ -1,0 +1,102 @@
+"""NVIDIA's GPU operator: one release for all pools, and just what each node image lacks."""
+
+from collections.abc import Callable, Iterator
+
+from ...config import scheduling
+from ...config.facts import OPERATOR_DRIVER_DIR, PoolFacts, names
+from ...config.plan import Layer
+from ...config.values import env_list
+from ..part import LABEL_AGENT, Part, pool_terms, pool_tolerations, pools_layer
+from . import nvidia_drivers, nvidia_slices
+
+CHART = "gpu-operator"
+DRA_CHART = "dra-driver-nvidia-gpu"
+
+
+def deploy_label(operand: str) -> str:
+    return f"nvidia.com/gpu.deploy.{operand}"
+
+
+def uses_operator_plugin(pool: PoolFacts) -> bool:
+    return pool.device_plugin == "gpufleet" and pool.sharing != "hami"
+
+
+def add(part: Part) -> None:
+    pools = part.facts.of("nvidia")
+    marks_before = len(part.marks)
+    drivers = nvidia_drivers.add(part, CHART)
+    layers = [*_operands(part, pools), *_paths(part, pools), *drivers.layers, *nvidia_slices.layers(part)]
+    if with_fabric := [pool for pool in pools if pool.fabric != "none"]:
+        why = "Otherwise the plugin hands every RDMA device to every GPU container, past the fabric's own plugin"
+        layers.append(pools_layer(with_fabric, why, {"devicePlugin.env": env_list({"MOFED_ENABLED": "false"})}))
+    labelled = len(part.marks) > marks_before or any(pool.sharing == "hami" for pool in pools)
+    part.release(CHART, layers, [*drivers.before_chart, *([LABEL_AGENT] if labelled else [])])
+    _add_compute_domains(part, [pool for pool in pools if pool.accelerator.multi_node_nvlink])
+    for pool in pools:
+        _list_prerequisites(part, pool)
+
+
+def _operands(part: Part, pools: list[PoolFacts]) -> Iterator[Layer]:
+    """An operand is on if any pool needs it, and held off the other pools by its node label."""
+    operands: list[tuple[str, str, Callable[[PoolFacts], bool], str]] = [
+        ("devicePlugin", "device-plugin", uses_operator_plugin, "a device plugin from the platform or HAMi"),
+        ("toolkit", "container-toolkit", lambda pool: not pool.image.host_toolkit, "the toolkit in their node image"),
+        ("migManager", "mig-manager", lambda pool: not pool.image.host_mig_manager, "a MIG manager of their own"),
+    ]
+    for key, operand, needed_by, instead in operands:
+        needing = [pool for pool in pools if needed_by(pool)]
+        if needing:
+            part.mark((pool for pool in pools if not needed_by(pool)), {deploy_label(operand): "false"})
+        why = f"These pools do not have {instead}" if needing else f"These pools have {instead}"
+        yield pools_layer(needing or pools, why, {f"{key}.enabled": bool(needing)})
+
+
+def _paths(part: Part, pools: list[PoolFacts]) -> Iterator[Layer]:
+    # A driver in the host's own root needs no setting: the validator looks there first.
+    elsewhere = [pool for pool in pools if pool.driver_root != "/"]
+    folder = OPERATOR_DRIVER_DIR
+    if elsewhere:
+        folder = part.agreed(elsewhere, "the driver's folder", "driver.source", lambda pool: pool.driver_root)
+    yield pools_layer(elsewhere or pools, "Where the driver is installed", {"hostPaths.driverInstallDir": folder})
+    if installing := [pool for pool in pools if not pool.image.host_toolkit]:
+        folder = part.agreed(installing, "the toolkit's folder", "os", lambda pool: pool.image.toolkit_dir)
+        yield pools_layer(installing, "A folder that the node image lets us write", {"toolkit.installDir": folder})
+
+
+def _add_compute_domains(part: Part, pools: list[PoolFacts]) -> None:
+    if not pools:
+        return
+    root = part.agreed(pools, "the DRA driver's driver root", "driver.source", lambda pool: pool.driver_root)
+    # It holds the driver's libraries open, so it has to restart with the operator.
+    restart = {"gpufleet/gpu-operator-version": part.facts.version(CHART)}
+    layers = [
+        pools_layer(pools, "Where these pools have their driver", {"nvidiaDriverRoot": root}),
+        pools_layer(
+            pools,
+            "Only these pools have multi-node NVLink",
+            {
+                "kubeletPlugin.affinity": scheduling.affinity(pool_terms(pools)),
+                "kubeletPlugin.tolerations": pool_tolerations(pools),
+                "kubeletPlugin.podAnnotations": restart,
+            },
+        ),
+    ]
+    part.release(DRA_CHART, layers, runs_on=names(pools))
+
+
+def _list_prerequisites(part: Part, pool: PoolFacts) -> None:
+    image = pool.image
+    without_plugin = image.device_plugin == "platform" and pool.device_plugin != "platform"
+    if without_plugin:
+        part.require(f"{image.title} without its own device plugin: {image.without_plugin}", pool, image.without_plugin_labels)
+    if pool.driver == "operator":
+        part.require(f"{image.title} with no NVIDIA driver installed", pool)
+    elif not (without_plugin and image.driver_installer):
+        holds = image.holds or f"the NVIDIA driver installed on the host{_least_driver(part, pool)}"
+        absent = "".join(f", and no label {key}" for key in image.without_plugin_labels)
+        part.require(f"{image.title} with {holds}{absent}", pool)
+
+
+def _least_driver(part: Part, pool: PoolFacts) -> str:
+    least = part.facts.least_driver(pool)
+    return f", {least.driver} or later" if least else ""

@@ -1,0 +1,64 @@
+"""MIG, time-slicing and MPS, which are settings of NVIDIA's own device plugin and MIG manager."""
+
+from collections.abc import Iterator
+
+import yaml
+
+from ...config import slices
+from ...config.facts import PoolFacts
+from ...config.plan import Layer
+from ...config.values import Values
+from ..part import Part, pools_layer
+
+_UNSHARED = "default"
+
+
+def layers(part: Part) -> Iterator[Layer]:
+    pools = part.facts.with_sharing("mig", "time-slicing", "mps")
+    with_mig = part.facts.with_sharing("mig")
+    strategies = {slices.mig_strategy(pool) for pool in with_mig}
+    # The release's strategy beats a pool's own, and the plugin rejects MPS under `mixed`.
+    per_pool = len(strategies) > 1 or ("mixed" in strategies and bool(part.facts.with_sharing("mps")))
+    if with_mig:
+        why = "Left empty, so that each pool's own strategy holds" if per_pool else "How MIG slices are named"
+        yield pools_layer(with_mig, why, {"mig.strategy": "" if per_pool else strategies.pop()})
+        yield from _mig_layouts(part, with_mig)
+    if configured := [pool for pool in pools if per_pool or slices.replicas(pool) > 1]:
+        entries = {_UNSHARED: _text({"version": "v1"})}
+        for pool in configured:
+            entries[f"pool-{pool.slug}"] = _text(_plugin_entry(pool))
+            part.mark([pool], {"nvidia.com/device-plugin.config": f"pool-{pool.slug}"})
+        config = {"create": True, "name": "device-plugin-config", "default": _UNSHARED, "data": entries}
+        yield pools_layer(configured, "One entry for each pool; other nodes share nothing", {"devicePlugin.config": config})
+
+
+def _text(data: Values) -> str:
+    return yaml.safe_dump(data, sort_keys=False)
+
+
+def _plugin_entry(pool: PoolFacts) -> Values:
+    entry: Values = {"version": "v1", "flags": {"migStrategy": slices.mig_strategy(pool)}}
+    if slices.replicas(pool) > 1:
+        resources = [{"name": name, "replicas": slices.replicas(pool)} for name in slices.devices_per_gpu(pool)]
+        entry["sharing"] = {"mps" if pool.sharing == "mps" else "timeSlicing": {"resources": resources}}
+    return entry
+
+
+def _mig_layouts(part: Part, pools: list[PoolFacts]) -> Iterator[Layer]:
+    """The operator knows the usual layouts. One custom layout replaces its whole list, so then we write all."""
+    custom = any(pool.spec.sharing.profiles for pool in pools)
+    layouts: dict[str, dict[str, int]] = {}
+    for pool in pools:
+        layout = slices.mig_layout(pool)
+        name = f"all-{pool.spec.sharing.profile}"
+        if custom and (pool.spec.sharing.profiles or layouts.get(name, layout) != layout):
+            # The name holds the layout, as the manager acts only when the label changes.
+            name = "-".join(f"{profile}.x{count}" for profile, count in layout.items())
+        layouts[name] = layout
+        part.mark([pool], {"nvidia.com/mig.config": name})
+    if custom:
+        configs: Values = {"all-disabled": [{"devices": "all", "mig-enabled": False}]}
+        configs |= {name: [{"devices": "all", "mig-enabled": True, "mig-devices": cut}] for name, cut in layouts.items()}
+        data = {"config.yaml": _text({"version": "v1", "mig-configs": configs})}
+        config = {"create": True, "name": "mig-layouts", "default": "all-disabled", "data": data}
+        yield pools_layer(pools, "The pools' MIG layouts", {"migManager.config": config})

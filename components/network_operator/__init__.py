@@ -1,0 +1,18 @@
+"""The fabric between GPU nodes: InfiniBand and RoCE, EFA, GKE's GPUDirect, and AMD's Pollara."""
+
+from ...config.facts import Facts
+from ..part import Part
+from . import ainic, efa, gke, mellanox
+
+
+def plan(facts: Facts) -> Part:
+    part = Part("network-operator", facts)
+    for kinds, add in (
+        (("infiniband", "roce"), mellanox.add),
+        (("efa",), efa.add),
+        (("tcpxo", "gib"), gke.add),
+        (("ainic",), ainic.add),
+    ):
+        if pools := facts.with_fabric(*kinds):
+            add(part, pools)
+    return part

@@ -1,0 +1,100 @@
+"""NVIDIA's network operator and its one NicClusterPolicy."""
+
+import json
+
+from ...config import scheduling, tables
+from ...config.facts import PoolFacts, names
+from ...config.values import Values, env_list, without_empty
+from .. import manifests, placement
+from ..part import Part, pool_terms, pool_tolerations
+from . import sriov
+
+CHART = "network-operator"
+POLICY = "nic-cluster-policy"
+"""The operator ignores a policy of any other name."""
+RESOURCES = {"infiniband": "rdma/ib", "roce": "rdma/roce"}
+CLAIMS_PER_NODE = 64
+_LINK_TYPES = {"infiniband": "infiniband", "roce": "ether"}
+_WAIT = {"pulumi.com/waitFor": "jsonpath={.status.state}=ready", "pulumi.com/timeoutSeconds": "2400"}
+
+
+def add(part: Part, pools: list[PoolFacts]) -> None:
+    with_sriov = [pool for pool in pools if pool.spec.fabric.sriov]
+    release = part.release(CHART, sriov.chart_layers(part, with_sriov))
+    system = placement.system_as_affinity(part.facts)
+
+    def image(name: str) -> Values:
+        return {"repository": "nvcr.io/nvidia/mellanox", "image": name, "version": f"network-operator-v{release.version}"}
+
+    daemon_limits = {"requests": {"cpu": "100m", "memory": "128Mi"}, "limits": {"memory": "512Mi"}}
+    spec = {
+        # By default the driver takes every node with a Mellanox card, and its reload takes their links down.
+        "nodeAffinity": scheduling.node_affinity(pool_terms(pools)),
+        "tolerations": pool_tolerations(pools),
+        "deploymentNodeAffinity": scheduling.node_affinity(system.terms),
+        "deploymentTolerations": system.tolerations,
+        "ofedDriver": _driver(part, pools, release.version),
+        "rdmaSharedDevicePlugin": image("k8s-rdma-shared-dev-plugin") | {"config": _plugin_config(pools)},
+        "nicConfigurationOperator": {
+            "operator": image("nic-configuration-operator"),
+            "configurationDaemon": image("nic-configuration-operator-daemon")
+            | {"containerResources": [{"name": "nic-configuration-daemon", **daemon_limits}]},
+        },
+    }
+    if with_sriov:
+        spec["secondaryNetwork"] = {"multus": image("multus-cni"), "cniPlugins": image("plugins")}
+        spec["nvIpam"] = image("nvidia-k8s-ipam") | {"enableWebhook": False}
+    policy = manifests.resource(
+        "mellanox.com/v1alpha1", "NicClusterPolicy", POLICY, annotations=_WAIT, spec=without_empty(spec)
+    )
+    policy_id = part.object(policy, "The NIC driver and RDMA plugin, on the GPU pools only", [CHART], names(pools))
+    for pool in with_sriov:
+        sriov.add_networks(part, pool, release.namespace, policy_id)
+
+
+def _driver(part: Part, pools: list[PoolFacts], chart_version: str) -> Values:
+    source = part.agreed(
+        pools, "the NIC driver's source", "fabric.driver.source", lambda p: p.spec.fabric.driver.source or "operator"
+    )
+    for pool in pools:
+        link = "InfiniBand links with a subnet manager" if pool.fabric == "infiniband" else "a lossless RoCE network"
+        part.require(f"NVIDIA NICs on {link}" + (", and OFED installed on the host" if source == "host" else ""), pool)
+    if source == "host":
+        return {}
+    paired = f"doca-driver-{chart_version}"
+    known = paired in tables.table("images")
+    image = tables.image(paired if known else f"doca-driver-{tables.charts()[CHART].version}")
+    if not known and not all(pool.spec.fabric.driver.version for pool in pools):
+        text = (
+            f"gpufleet does not know which DOCA driver goes with network-operator {chart_version}. "
+            f'Take it from that release\'s notes and write it here, in the form "{image.tag}".'
+        )
+        part.report("invalid-config", pools[0].key("fabric", "driver", "version"), text)
+    version = part.agreed(
+        pools, "the NIC driver", "fabric.driver.version", lambda p: p.spec.fabric.driver.version or image.tag
+    )
+    upgrade = part.agreed(pools, "the NIC driver's upgrade", "fabric.driver.upgrade", lambda p: p.spec.fabric.driver.upgrade)
+    return image.fields(version) | {
+        "forcePrecompiled": False,
+        "terminationGracePeriodSeconds": 300,
+        # Or the driver exits on meeting storage modules that an earlier driver left loaded.
+        "env": env_list({"UNLOAD_STORAGE_MODULES": "true"}),
+        "upgradePolicy": {
+            "autoUpgrade": upgrade.mode == "rolling",
+            "maxParallelUpgrades": upgrade.max_parallel,
+            "safeLoad": False,
+            "drain": {"enable": True, "force": True, "deleteEmptyDir": True, "timeoutSeconds": 300},
+        },
+    }
+
+
+def _plugin_config(pools: list[PoolFacts]) -> str:
+    entries = []
+    for kind in sorted({pool.fabric for pool in pools}):
+        ids = [pool.spec.fabric.device_ids or pool.accelerator.nic_device_ids for pool in pools if pool.fabric == kind]
+        # One pool with unknown NICs means that no list of ids is safe.
+        device_ids = sorted(set().union(*ids)) if all(ids) else []
+        selectors = without_empty({"vendors": ["15b3"], "deviceIDs": device_ids, "linkTypes": [_LINK_TYPES[kind]]})
+        name = RESOURCES[kind].removeprefix("rdma/")
+        entries.append({"resourceName": name, "rdmaHcaMax": CLAIMS_PER_NODE, "selectors": selectors})
+    return json.dumps({"configList": entries})

@@ -1,0 +1,72 @@
+"""SR-IOV secondary networks on NVIDIA NICs: virtual functions, addresses and attachments."""
+
+import json
+
+from ...config.facts import PoolFacts, slug
+from ...config.plan import Layer
+from ...config.values import without_empty
+from .. import manifests
+from ..part import Part, pools_layer
+
+_API_VERSION = "sriovnetwork.openshift.io/v1"
+
+
+def network_name(pool: PoolFacts, network: str) -> str:
+    return f"{pool.slug}-{slug(network)}"
+
+
+def resource_name(pool: PoolFacts, network: str) -> str:
+    """The plugin takes only letters, digits and underscores."""
+    return network_name(pool, network).replace("-", "_")
+
+
+def chart_layers(part: Part, pools: list[PoolFacts]) -> list[Layer]:
+    if not pools:
+        return []
+    by_path = {
+        "sriovNetworkOperator.enabled": True,
+        "sriov-network-operator.sriovOperatorConfig.configDaemonNodeSelector": part.selector_for(pools, "sriov"),
+    }
+    return [pools_layer(pools, "These pools have SR-IOV networks", by_path)]
+
+
+def add_networks(part: Part, pool: PoolFacts, namespace: str, policy_id: str) -> None:
+    from ipaddress import ip_network
+
+    infiniband = pool.fabric == "infiniband"
+    part.require("SR-IOV and the IOMMU switched on in firmware and kernel; making virtual functions may reboot a node", pool)
+    for key, network in sorted(pool.spec.fabric.sriov.items()):
+        name, resource = network_name(pool, key), resource_name(pool, key)
+        block = 2 * network.vfs
+        if network.interface is None:
+            text = "This key is required. Write the physical interface to split, such as ens1f0np0."
+            part.report("invalid-config", pool.key("fabric", "sriov", key, "interface"), text)
+        if infiniband and network.vlan:
+            part.report("unused-setting", pool.key("fabric", "sriov", key, "vlan"), "InfiniBand has no VLANs. Remove it.")
+        if ip_network(network.subnet).num_addresses - 2 < block * (pool.spec.nodes.max or pool.spec.nodes.min):
+            text = f"Each node takes {block} addresses, and {network.subnet} has too few for the pool. Widen it."
+            part.report("invalid-config", pool.key("fabric", "sriov", key, "subnet"), text)
+        functions = {
+            "nodeSelector": pool.selector,
+            "nicSelector": {"vendor": "15b3", "pfNames": [network.interface or ""]},
+            "numVfs": network.vfs,
+            "resourceName": resource,
+            "deviceType": "netdevice",
+            "isRdma": True,
+            "linkType": "ib" if infiniband else "eth",
+            "mtu": network.mtu,
+        }
+        attachment = {
+            "resourceName": resource,
+            "networkNamespace": namespace,
+            "ipam": json.dumps({"type": "nv-ipam", "poolName": name}),
+            "vlan": network.vlan,
+            "linkState": "enable" if infiniband else None,
+        }
+        for api_version, kind, spec in (
+            (_API_VERSION, "SriovNetworkNodePolicy", functions),
+            ("nv-ipam.nvidia.com/v1alpha1", "IPPool", {"subnet": network.subnet, "perNodeBlockSize": block}),
+            (_API_VERSION, "SriovIBNetwork" if infiniband else "SriovNetwork", attachment),
+        ):
+            manifest = manifests.resource(api_version, kind, name, namespace, spec=without_empty(spec))
+            part.object(manifest, f"The secondary network {key}", [policy_id], runs_on=pool.name)

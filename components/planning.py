@@ -1,0 +1,113 @@
+"""From a config to one checked Plan."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+from .. import policies
+from ..config import stack_file
+from ..config.facts import Facts
+from ..config.findings import Key, Refused, has_errors
+from ..config.parsing import parse_config
+from ..config.plan import KubeObject, Plan, Prerequisite, Release
+from ..config.resolve import resolve
+from ..config.schema import ClusterConfig
+from . import addons, foundation, gpu_operator, network_operator, node_labels, overrides, pod_requests, sharing
+from .part import Part
+
+ItemT = TypeVar("ItemT", Release, KubeObject)
+
+
+@dataclass(frozen=True)
+class Planned:
+    plan: Plan
+    facts: Facts | None = None
+
+    def accepted(self) -> Facts:
+        if self.plan.refused or self.facts is None:
+            raise Refused(self.plan.findings)
+        return self.facts
+
+
+def plan_stack(stack: str | Path) -> Planned:
+    """Never raises: a file that cannot be read is a finding too."""
+    try:
+        file = stack_file.load(stack)
+    except Refused as refusal:
+        return Planned(Plan(findings=refusal.findings))
+    planned = plan_config(file.cluster, file.written)
+    findings = sorted([*file.findings, *map(file.locate, planned.plan.findings)], key=lambda finding: finding.line or 0)
+    plan = Plan() if has_errors(findings) else planned.plan
+    return replace(planned, plan=replace(plan, findings=tuple(findings)))
+
+
+def plan_config(data: ClusterConfig | Any, written: Mapping[Key, str] | None = None) -> Planned:
+    """A refused config gives a Plan with nothing but its findings."""
+    config, findings = (data, []) if isinstance(data, ClusterConfig) else parse_config(data, written)
+    if config is None:
+        return Planned(Plan(findings=tuple(findings)))
+    facts, unresolved = resolve(config)
+    findings += unresolved
+    if not facts.pools:
+        return Planned(Plan(findings=tuple(findings)))
+    plan = _assemble(facts, whole=not has_errors(findings))
+    findings = list(dict.fromkeys([*findings, *plan.findings, *policies.run(policies.Scene.of_plan(plan, facts))]))
+    return Planned(replace(Plan() if has_errors(findings) else plan, findings=tuple(findings)), facts)
+
+
+def _parts(facts: Facts) -> list[Part]:
+    parts = [component.plan(facts) for component in (gpu_operator, network_operator, sharing, addons)]
+    parts.insert(0, foundation.plan(facts, {chart for part in parts for chart in part.needed_charts}))
+    marks = [mark for part in parts for mark in part.marks]
+    return [*parts, node_labels.plan(facts, marks, any(part.needs_system_label for part in parts))]
+
+
+def _assemble(facts: Facts, whole: bool) -> Plan:
+    config, parts = facts.config, _parts(facts)
+    releases = [release for part in parts for release in part.releases]
+    existing = [release for release in releases if facts.chart(release.name).existing]
+    installed = [release for release in releases if not facts.chart(release.name).existing]
+    owned: dict[str, KubeObject] = {}
+    # A team's quota may name a namespace that another component needs as it is, so that one owns it.
+    for part in sorted(parts, key=lambda part: part.component == "sharing"):
+        for item in part.objects:
+            owned.setdefault(item.id, item)
+    objects = _without_idle_namespaces(list(owned.values()), installed)
+    ids = {item.id for item in (*installed, *objects)}
+
+    def ordered(items: Iterable[ItemT]) -> tuple[ItemT, ...]:
+        return tuple(replace(item, after=tuple(sorted(ids.intersection(item.after)))) for item in items)
+
+    findings = [finding for part in parts for finding in part.findings]
+    findings += [finding for release in installed for finding in overrides.idle_nulls(config, release)]
+    findings += overrides.unused(config, releases, objects) if whole else []
+    prerequisites = [entry for part in parts for entry in part.prerequisites]
+    prerequisites += [_someone_else_installs(release) for release in existing]
+    return Plan(
+        releases=ordered(installed),
+        objects=ordered(overrides.patched(item, config) for item in objects),
+        existing=tuple(existing),
+        prerequisites=tuple(sorted(prerequisites, key=lambda entry: (entry.pool is None, entry.pool or ""))),
+        notes=tuple(note for part in parts for note in part.notes),
+        pools={pool.name: pod_requests.for_training(facts, pool).to_json() for pool in facts.pools},
+        node_labels=node_labels.labels_by_pool([mark for part in parts for mark in part.marks]),
+        findings=tuple(findings),
+    )
+
+
+def _without_idle_namespaces(objects: list[KubeObject], installed: list[Release]) -> list[KubeObject]:
+    """An existing release's namespace is left alone, unless its pods depend on our label there."""
+    used = {name for item in (*installed, *objects) for name in item.after}
+    return [
+        item
+        for item in objects
+        if item.manifest["kind"] != "Namespace" or item.id in used or item.manifest["metadata"].get("labels")
+    ]
+
+
+def _someone_else_installs(release: Release) -> Prerequisite:
+    return Prerequisite(
+        f"{release.name}, installed by someone else in namespace {release.namespace}. "
+        f"`gpufleet explain STACK {release.name}` shows the values that this stack counts on"
+    )

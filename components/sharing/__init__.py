@@ -1,0 +1,15 @@
+"""GPU sharing that needs more than a vendor's operator: HAMi, partition rollouts and team quotas."""
+
+from ...config.facts import Facts
+from ..part import Part
+from . import hami, partitions, quotas
+
+
+def plan(facts: Facts) -> Part:
+    part = Part("sharing", facts)
+    if pools := facts.with_sharing("hami"):
+        hami.add(part, pools)
+    if pools := facts.with_sharing("partition"):
+        partitions.add(part, pools)
+    quotas.add(part)
+    return part

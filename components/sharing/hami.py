@@ -1,0 +1,136 @@
+"""HAMi's scheduler, and its device plugins for both vendors."""
+
+from collections.abc import Iterator
+
+from ...config import tables
+from ...config.facts import HAMI_TAINT, SHARING_LABEL, PoolFacts, names
+from ...config.plan import Layer
+from ...config.values import plain
+from ...config.versions import parse
+from ..gpu_operator import amd, nvidia
+from ..part import LABEL_AGENT, Part, layer, pool_tolerations, pools_layer
+
+CHART = "hami"
+AMD_PLUGIN = "hami-amd-device-plugin"
+OPT_IN = {SHARING_LABEL: "hami"}
+
+
+def add(part: Part, pools: list[PoolFacts]) -> None:
+    on_nvidia = [pool for pool in pools if pool.vendor == "nvidia"]
+    on_amd = [pool for pool in pools if pool.vendor == "amd"]
+    layers = [*_scheduler(part, pools), *_nvidia_plugin(part, on_nvidia)]
+    part.release(CHART, layers, [LABEL_AGENT], runs_on=names(on_nvidia))
+    if on_amd:
+        _add_amd_plugin(part, on_amd)
+    if part.facts.hami_is_opt_in:
+        part.mark(pools, {}, [HAMI_TAINT])
+        part.notes.append(
+            f"HAMi is opt-in, as other pools do not share: a pod for {names(pools)} needs the label "
+            f"{SHARING_LABEL}=hami and a toleration of {HAMI_TAINT}."
+        )
+    else:
+        part.notes.append("Every pool shares under HAMi, so a plain GPU request just works: no label is needed.")
+    for pool in pools:
+        if pool.spec.os == "cos":
+            text = "HAMi on Container-Optimized OS is experimental: upstream has one report of it. Prefer os: ubuntu."
+            part.report("hami-on-cos", pool.key("os"), text, "warning")
+
+
+def _scheduler(part: Part, pools: list[PoolFacts]) -> Iterator[Layer]:
+    version = parse(part.facts.config.kubernetes)
+    tag = f"v{version.major}.{version.minor}.{version.patch}"
+    yield layer("kubernetes", "The scheduler follows the control plane", {"scheduler.kubeScheduler.image.tag": tag})
+    # A pool that leaves a policy out goes along with one that states it.
+    policies = {}
+    for field, key, value in (
+        ("node_policy", "nodePolicy", "nodeSchedulerPolicy"),
+        ("gpu_policy", "gpuPolicy", "gpuSchedulerPolicy"),
+    ):
+        stating = [pool for pool in pools if field in pool.spec.sharing.model_fields_set] or pools
+        policies[value] = part.agreed(stating, f"HAMi's {key}", f"sharing.{key}", lambda p, f=field: getattr(p.spec.sharing, f))
+    yield pools_layer(pools, "How slices are placed", {"scheduler.defaultSchedulerPolicy": policies})
+    if part.facts.hami_is_opt_in:
+        opted_in = [{"key": SHARING_LABEL, "operator": "In", "values": ["hami"]}]
+        why = "Otherwise the webhook captures every GPU pod, and refuses those meant for other pools"
+        yield pools_layer(pools, why, {"scheduler.admissionWebhook.objectSelector.matchExpressions": opted_in})
+
+
+def _chart_defaults(chart: str) -> dict[str, str]:
+    """Helm keeps these in the selector, and no null removes them under every provider. So the nodes get them."""
+    return next(dict(row.default_selector) for row in tables.charts()[chart].workloads if row.default_selector)
+
+
+def _nvidia_plugin(part: Part, pools: list[PoolFacts]) -> Iterator[Layer]:
+    if not pools:
+        yield layer("pools", "No NVIDIA pool shares under HAMi", {"devicePlugin.enabled": False})
+        return
+    # The stock plugin selects "true" on the same label, so the two exclude each other even with the agent down.
+    labels = _chart_defaults(CHART) | OPT_IN | {nvidia.deploy_label("device-plugin"): "false"}
+    labels |= {key: pools[0].selector[key] for key in _chart_defaults(CHART) if key in pools[0].selector}
+    part.mark(pools, labels)
+    selector = dict(labels)
+    if parse(part.facts.version(nvidia.CHART)) >= parse("26.7.0"):
+        # Takes the plugin off a node while the driver manager unloads the driver.
+        selector[nvidia.deploy_label("client")] = "true"
+    placed = {"enabled": True, "nvidiaNodeSelector": selector, "tolerations": pool_tolerations(pools)}
+    yield pools_layer(pools, "HAMi's plugin replaces the stock one on these pools only", {"devicePlugin": placed})
+
+    amounts = {
+        value: plain(part.agreed(pools, f"HAMi's {key}", f"sharing.{key}", lambda p, f=field: getattr(p.spec.sharing, f)))
+        for field, key, value in (
+            ("slots", "slots", "deviceSplitCount"),
+            ("memory_overcommit", "memoryOvercommit", "deviceMemoryScaling"),
+            ("core_overcommit", "coreOvercommit", "deviceCoreScaling"),
+        )
+    }
+    yield pools_layer(pools, "How far a card is shared", {"devicePlugin": amounts})
+    yield from _node_image(part, pools)
+    if with_fabric := [pool for pool in pools if pool.fabric != "none"]:
+        yield pools_layer(with_fabric, "RDMA devices come from the fabric's plugin", {"devicePlugin.mofedEnabled": False})
+
+
+def _node_image(part: Part, pools: list[PoolFacts]) -> Iterator[Layer]:
+    root = part.agreed(pools, "HAMi's driver root", "driver.source", _driver_root)
+    toolkit = part.agreed(pools, "the path of nvidia-ctk", "os", _toolkit_program)
+    hooks = part.agreed(pools, "HAMi's hook folder", "os", lambda pool: pool.image.hook_dir)
+    from_operator = not pools[0].image.host_toolkit
+    values = {
+        "global.gpuHookPath": hooks,
+        "devicePlugin.libPath": f"{hooks}/vgpu",
+        "devicePlugin.monitor.ctrPath": f"{hooks}/vgpu/containers",
+        "devicePlugin.nvidiaDriverRoot": root,
+        "devicePlugin.nvidiaHookPath": toolkit,
+        "devicePlugin.gpuOperatorToolkitReady.enabled": from_operator,
+    }
+    if pools[0].spec.os == "cos":
+        values |= {"devicePlugin.runtimeClassName": "nvidia-cdi", "devicePlugin.deviceListStrategy": "cdi-annotations"}
+    elif from_operator:
+        values["devicePlugin.runtimeClassName"] = "nvidia"
+    elif pools[0].spec.os == "bottlerocket":
+        # Its runtime ignores the variable that HAMi would name the devices in.
+        values["devicePlugin.deviceListStrategy"] = "volume-mounts"
+    yield pools_layer(pools, f"The paths and runtime of {pools[0].image.title}", values)
+
+
+def _driver_root(pool: PoolFacts) -> str:
+    return "/" if pool.driver == "host" and pool.spec.os != "cos" else pool.driver_root
+
+
+def _toolkit_program(pool: PoolFacts) -> str:
+    return "/usr/bin/nvidia-ctk" if pool.image.host_toolkit else f"{pool.image.toolkit_dir}/toolkit/nvidia-ctk"
+
+
+def _add_amd_plugin(part: Part, pools: list[PoolFacts]) -> None:
+    labels = OPT_IN | {"gpufleet/hami-amd": "true"}
+    defaults = {key: value for key, value in _chart_defaults(AMD_PLUGIN).items() if not key.startswith("kubernetes.io/")}
+    part.mark(pools, labels | defaults)
+    placed = {"node_selector_enabled": True, "node_selector": labels, "tolerations": pool_tolerations(pools)}
+    part.release(
+        AMD_PLUGIN,
+        [pools_layer(pools, "The privileged plugin runs on the shared AMD nodes and nowhere else", placed)],
+        # AMD's own plugin has to be off first.
+        [LABEL_AGENT, *(amd.device_config_id(part, pool) for pool in pools)],
+        runs_on=names(pools),
+    )
+    for pool in pools:
+        part.require("Workload images with glibc 2.34 or later, for whole cards too", pool)

@@ -1,0 +1,68 @@
+# `mig` lists, for each memory size, the most instances of each profile that fit one card.
+a100:
+  vendor: nvidia
+  memory: [40, 80]
+  gpus: 8
+  mig:
+    "40": {1g.5gb: 7, 1g.10gb: 4, 2g.10gb: 3, 3g.20gb: 2, 4g.20gb: 1, 7g.40gb: 1}
+    "80": &mig-80 {1g.10gb: 7, 1g.20gb: 4, 2g.20gb: 3, 3g.40gb: 2, 4g.40gb: 1, 7g.80gb: 1}
+h100:
+  vendor: nvidia
+  memory: [80, 94]
+  gpus: 8
+  mig:
+    "80": *mig-80
+    "94": {1g.12gb: 7, 1g.24gb: 4, 2g.24gb: 3, 3g.47gb: 2, 4g.47gb: 1, 7g.94gb: 1}
+h200:
+  vendor: nvidia
+  memory: [141]
+  gpus: 8
+  mig: {"141": {1g.18gb: 7, 1g.35gb: 4, 2g.35gb: 3, 3g.71gb: 2, 4g.71gb: 1, 7g.141gb: 1}}
+b200:
+  vendor: nvidia
+  memory: [180]
+  gpus: 8
+  mig: {"180": {1g.23gb: 7, 1g.45gb: 4, 2g.45gb: 3, 3g.90gb: 2, 4g.90gb: 1, 7g.180gb: 1}}
+b300:
+  vendor: nvidia
+  memory: [269]
+  gpus: 8
+  mig: {"269": {1g.34gb: 7, 1g.67gb: 4, 2g.67gb: 3, 3g.135gb: 2, 4g.135gb: 1, 7g.269gb: 1}}
+gb200:
+  vendor: nvidia
+  memory: [186]
+  arch: arm64
+  gpus: 4
+  multiNodeNvlink: true
+  metalFabric: infiniband
+  mig: {"186": {1g.23gb: 7, 1g.47gb: 4, 2g.47gb: 3, 3g.93gb: 2, 4g.93gb: 1, 7g.186gb: 1}}
+gb300:
+  vendor: nvidia
+  memory: [278]
+  arch: arm64
+  gpus: 4
+  multiNodeNvlink: true
+  metalFabric: infiniband
+  nicDeviceIds: ["1021", "1023"] # ConnectX-7 and ConnectX-8
+  mig: {"278": {1g.35gb: 7, 1g.70gb: 4, 2g.70gb: 3, 3g.139gb: 2, 4g.139gb: 1, 7g.278gb: 1}}
+rtx-pro-6000:
+  vendor: nvidia
+  memory: [96]
+  mig: {"96": {1g.24gb: 4, 2g.48gb: 2, 4g.96gb: 1}}
+l40s: {vendor: nvidia, memory: [48]}
+l4: {vendor: nvidia, memory: [24]}
+a10g: {vendor: nvidia, memory: [24]}
+t4: {vendor: nvidia, memory: [16]}
+
+# `partitions` holds the pairs of AMD's default profiles and test recipes; amd-smi on a node is the authority.
+mi210: {vendor: amd, memory: [64], virtual: true}
+mi250: {vendor: amd, memory: [64], gpus: 8} # four cards, each seen as two devices
+mi300x: &mi300
+  vendor: amd
+  memory: [192]
+  gpus: 8
+  virtual: true
+  partitions: [spx/nps1, dpx/nps2, qpx/nps1, cpx/nps4, cpx/nps1]
+mi325x: {<<: *mi300, memory: [256]}
+mi350x: &mi350 {<<: *mi300, memory: [288], partitions: [spx/nps1, dpx/nps2, qpx/nps1, cpx/nps2, cpx/nps1]}
+mi355x: *mi350

@@ -1,0 +1,291 @@
+# One row for each chart. `workloads` says where a chart takes placement, and gpufleet fills it in:
+#   at: p        stands for the values p.nodeSelector, p.tolerations and p.affinity; `selector`,
+#                `tolerations` and `affinity` name another path, or "" where the chart has none
+#   runs         system: off the GPU pools. all: every node. pools, nvidia: those pools. manual: its component decides
+# `needs` brings a chart in and waits for it; `after` only waits. A layer holds when any pool matches its `when`.
+
+node-feature-discovery:
+  about: Labels nodes with their hardware
+  repo: oci://registry.k8s.io/nfd/charts
+  version: 0.19.0
+  hostAccess: true
+  workloads:
+    - {name: master, at: master}
+    - {name: gc, at: gc}
+    - {name: worker, at: worker, runs: all, defaultTolerates: []}
+    - {name: topology-updater, at: topologyUpdater, runs: pools, enabled: topologyUpdater.enable}
+  layers:
+    - why: The operators look for labels by PCI vendor alone, such as pci-10de.present
+      values:
+        worker: {config: {sources: {pci: {deviceClassWhitelist: ["02", "03", "0b40", "12"], deviceLabelFields: [vendor]}}}}
+    - why: Schedulers need NUMA topology; the kubelet's state folder is not readable on every node image
+      values: {topologyUpdater: {enable: true, createCRDs: true, kubeletStateDir: ""}}
+
+cert-manager:
+  about: Issues webhook certificates
+  repo: oci://quay.io/jetstack/charts
+  version: v1.21.1
+  workloads:
+    - {name: controller, at: ""}
+    - {name: webhook, at: webhook}
+    - {name: cainjector, at: cainjector}
+    - {name: startupapicheck, at: startupapicheck, hook: true}
+  layers:
+    - {why: The chart leaves its CRDs out by default, values: {crds: {enabled: true}}}
+    - when: {platform: gke}
+      why: GKE may refuse leases in kube-system
+      values: {global: {leaderElection: {namespace: cert-manager}}}
+
+gpu-operator:
+  about: NVIDIA driver, toolkit, device plugin and DCGM
+  repo: https://helm.ngc.nvidia.com/nvidia
+  # v26.7.0 ships a ComputeDomain CRD that conflicts with the DRA driver's, and Helm never removes a CRD.
+  version: v26.3.3
+  hostAccess: true
+  criticalPods: true
+  needs: [node-feature-discovery]
+  workloads:
+    - {name: operator, at: operator}
+    - {name: operands, tolerations: daemonsets.tolerations, runs: nvidia, operand: true, defaultTolerates: [nvidia.com/gpu]}
+  layers:
+    - {why: One Node Feature Discovery serves the whole cluster, values: {nfd: {enabled: false}}}
+    - why: Confidential computing and Kata are not in use
+      values: {ccManager: {enabled: false}, kataSandboxDevicePlugin: {enabled: false}}
+    - why: Health monitors talk to a standalone DCGM
+      values: {dcgm: {enabled: true}}
+    - why: The validator must not take a GPU from a busy node
+      values: {validator: {plugin: {env: [{name: WITH_WORKLOAD, value: "false"}]}}}
+    - why: Devices reach containers through CDI, with mounts for runtimes that lack it
+      values:
+        cdi: {enabled: true}
+        devicePlugin: {env: [{name: DEVICE_LIST_STRATEGY, value: "cdi-cri,cdi-annotations,volume-mounts"}]}
+    - why: The default memory limit is too small for a large cluster
+      values: {operator: {resources: {requests: {memory: 300Mi}, limits: {memory: 700Mi}}}}
+    - when: {platform: gke, vendor: nvidia}
+      why: Otherwise the toolkit rewrites containerd's CNI path, and pods lose their network
+      values: {toolkit: {env: [{name: RUNTIME_CONFIG_SOURCE, value: file}]}}
+    - when: {platform: gke, vendor: nvidia}
+      why: A GKE node has to reboot to change its MIG mode, and operators before v25.10 need CDI as the default
+      values: {migManager: {env: [{name: WITH_REBOOT, value: "true"}]}, cdi: {default: true}}
+
+dra-driver-nvidia-gpu:
+  about: ComputeDomains for multi-node NVLink
+  repo: oci://registry.k8s.io/dra-driver-nvidia/charts
+  version: 0.4.1
+  namespace: nvidia-dra-driver
+  hostAccess: true
+  criticalPods: true
+  after: [gpu-operator]
+  workloads:
+    - {name: controller, at: controller}
+    - {name: kubelet-plugin, at: kubeletPlugin, runs: manual, privileged: true, narrowByDefault: true}
+  layers:
+    - why: The device plugin offers whole GPUs; a second source would hand one GPU out twice
+      values: {gpuResourcesEnabledOverride: false, resources: {gpus: {enabled: false}, computeDomains: {enabled: true}}}
+
+network-operator:
+  about: NVIDIA NIC driver and RDMA plugin
+  repo: https://helm.ngc.nvidia.com/nvidia
+  version: 26.4.1
+  namespace: nvidia-network-operator
+  hostAccess: true
+  needs: [node-feature-discovery]
+  workloads:
+    - {name: operator, at: operator}
+    - {name: maintenance, at: maintenance-operator-chart.operator, enabled: maintenanceOperator.enabled}
+    - {name: sriov, at: sriov-network-operator.operator, enabled: sriovNetworkOperator.enabled}
+  layers:
+    - why: One Node Feature Discovery serves the whole cluster; the chart's rule labels the NICs
+      values: {nfd: {enabled: false, deployNodeFeatureRules: true}}
+    - why: The NIC configuration operator needs the maintenance operator
+      values: {maintenanceOperator: {enabled: true}}
+    - why: The default memory limits are too small for a large cluster
+      values:
+        operator: {resources: {requests: {cpu: 500m, memory: 2Gi}, limits: {cpu: "1", memory: 2Gi}}}
+        maintenance-operator-chart:
+          operator: {resources: {requests: {cpu: 10m, memory: 256Mi}, limits: {cpu: 500m, memory: 1Gi}}}
+
+aws-efa-k8s-device-plugin:
+  about: Offers EFA interfaces to pods
+  repo: https://aws.github.io/eks-charts
+  version: v0.5.30
+  namespace: kube-system
+  workloads:
+    - {name: plugin, at: "", affinity: "", runs: manual, privileged: true, narrowByDefault: true}
+
+amd-gpu-operator:
+  about: AMD driver, device plugin and exporter
+  chart: gpu-operator-charts
+  repo: https://rocm.github.io/gpu-operator
+  version: v1.5.1
+  namespace: kube-amd-gpu
+  hostAccess: true
+  needs: [node-feature-discovery]
+  after: [cert-manager]
+  workloads:
+    - {name: controller, at: controllerManager, tolerations: controllerManager.manager.tolerations}
+    - {name: kmm, at: kmm.controller, tolerations: kmm.controller.manager.tolerations, enabled: kmm.enabled}
+    - {name: kmm-webhook, at: kmm.webhookServer, tolerations: kmm.webhookServer.webhookServer.tolerations, enabled: kmm.enabled}
+  layers:
+    - why: One Node Feature Discovery serves the whole cluster; the chart's rule labels the GPUs
+      values: {node-feature-discovery: {enabled: false}, installdefaultNFDRule: true}
+    - why: gpufleet owns one DeviceConfig for each pool, and the chart's own would overlap them
+      values: {crds: {defaultCR: {install: false}}}
+    - why: Without remediation, neither Argo's controller nor its CRDs are needed
+      values: {remediation: {enabled: false, installCRDs: false}}
+
+amd-network-operator:
+  about: AMD Pollara driver, plugin and CNI
+  chart: network-operator-charts
+  repo: https://rocm.github.io/network-operator
+  version: v1.2.0
+  namespace: kube-amd-network
+  hostAccess: true
+  # Their upgrade hooks share one ClusterRole, so the two operators must never upgrade at once.
+  needs: [amd-gpu-operator]
+  workloads:
+    - {name: controller, at: controllerManager, tolerations: controllerManager.manager.tolerations}
+    - {name: multus, runs: manual, privileged: true, enabled: multus.enabled}
+  layers:
+    - why: The GPU operator's KMM and the cluster's one Node Feature Discovery serve both operators
+      values: {kmm: {enabled: false}, node-feature-discovery: {enabled: false}, installdefaultNFDRule: true}
+    - why: The chart's Multus takes no tolerations, so gpufleet runs its own
+      values: {multus: {enabled: false}}
+
+hami:
+  about: Shares GPUs by memory and compute
+  repo: https://project-hami.github.io/HAMi/
+  version: 2.10.0
+  namespace: hami-system
+  hostAccess: true
+  criticalPods: true
+  needs: [cert-manager]
+  after: [gpu-operator]
+  workloads:
+    - {name: scheduler, at: scheduler, affinity: ""}
+    - name: device-plugin
+      selector: devicePlugin.nvidiaNodeSelector
+      tolerations: devicePlugin.tolerations
+      runs: manual
+      privileged: true
+      enabled: devicePlugin.enabled
+      defaultTolerates: []
+      defaultSelector: {gpu: "on"}
+  layers:
+    - why: The chart's default is a third party's mirror
+      values: {scheduler: {kubeScheduler: {image: {registry: registry.k8s.io, repository: kube-scheduler}}}}
+    - why: A NodePort would open metrics on every node without a password
+      values: {scheduler: {service: {type: ClusterIP}}, devicePlugin: {service: {type: ClusterIP}}}
+    - why: The chart's own certificate Jobs run an image from a personal account
+      values: {scheduler: {certManager: {enabled: true}, patch: {enabled: false}}}
+
+hami-amd-device-plugin:
+  about: Offers slices of AMD GPUs
+  chart: amd-gpu
+  repo: https://github.com/Project-HAMi/amd-device-plugin/releases/download/amd-gpu-helm-{version}/amd-gpu-{version}.tgz
+  version: 0.0.1
+  namespace: hami-system
+  hostAccess: true
+  needs: [hami]
+  workloads:
+    - name: device-plugin
+      selector: node_selector
+      selectorEnabled: node_selector_enabled
+      tolerations: tolerations
+      runs: manual
+      privileged: true
+      defaultTolerates: []
+      defaultSelector: {feature.node.kubernetes.io/pci-0300_1002.present: "true", kubernetes.io/arch: amd64}
+  layers:
+    - why: The API server rejects a privileged container that may not escalate
+      values: {dp: {securityContext: {allowPrivilegeEscalation: true}}}
+
+# Add-ons
+
+kubeflow-trainer:
+  about: Runs distributed training jobs
+  addon: true
+  repo: oci://ghcr.io/kubeflow/charts
+  version: 2.3.0
+  namespace: kubeflow
+  workloads:
+    - {name: manager, at: manager}
+    - {name: jobset, at: jobset.controller, enabled: jobset.install}
+
+kai-scheduler:
+  about: Gang scheduling and queues
+  addon: true
+  only: {vendor: nvidia}
+  repo: oci://ghcr.io/kai-scheduler/kai-scheduler
+  version: v0.17.0
+  after: [gpu-operator]
+  workloads:
+    - {name: operator, at: global}
+
+kueue:
+  about: Queues jobs against quotas
+  addon: true
+  repo: oci://registry.k8s.io/kueue/charts
+  version: 0.19.2
+  namespace: kueue-system
+  # It looks for the Trainer's CRDs when it starts.
+  after: [kubeflow-trainer]
+  workloads:
+    - {name: controller, at: controllerManager, affinity: ""}
+
+nvsentinel:
+  about: Watches NVIDIA GPUs for faults
+  addon: true
+  only: {vendor: nvidia}
+  repo: oci://ghcr.io/nvidia
+  version: v1.19.0
+  hostAccess: true
+  needs: [cert-manager]
+  after: [gpu-operator]
+  workloads:
+    - {name: labeler, selector: global.systemNodeSelector, tolerations: global.systemNodeTolerations, affinity: labeler.affinity}
+    - {name: platform-connectors, tolerations: global.tolerations, affinity: platformConnector.affinity, runs: nvidia}
+    - {name: gpu-health-monitor, tolerations: global.tolerations, affinity: gpu-health-monitor.affinity, runs: nvidia}
+    - {name: syslog-health-monitor, tolerations: global.tolerations, affinity: syslog-health-monitor.affinity, runs: nvidia}
+    - name: metadata-collector
+      tolerations: global.tolerations
+      affinity: metadata-collector.affinity
+      runs: nvidia
+      privileged: true
+      narrowByDefault: true
+  layers:
+    - {why: A PodMonitor needs Prometheus' CRDs, values: {podMonitor: {enabled: false}}}
+    - when: {vendor: nvidia, driver: host}
+      why: With no driver pod to wait for, its DaemonSets would run nowhere
+      values: {labeler: {assumeDriverInstalled: true}}
+
+skyhook-operator:
+  about: Tunes the GPU nodes' kernels
+  addon: true
+  only: {vendor: nvidia, os: [cos, ubuntu]}
+  repo: https://helm.ngc.nvidia.com/nvidia/skyhook
+  version: v0.15.1
+  namespace: skyhook
+  hostAccess: true
+  workloads:
+    - {name: controller, selector: controllerManager.selectors, tolerations: controllerManager.tolerations}
+  layers:
+    - when: {os: cos}
+      why: Container-Optimized OS can run files from /etc only, and forgets them at boot
+      values: {controllerManager: {manager: {env: {copyDirRoot: /etc/nodewright, reapplyOnReboot: "true"}}}}
+
+aws-ebs-csi-driver:
+  about: EBS volumes
+  addon: true
+  only: {platform: eks}
+  repo: https://kubernetes-sigs.github.io/aws-ebs-csi-driver
+  version: 2.64.0
+  namespace: kube-system
+  prerequisite: An IAM role with AmazonEBSCSIDriverPolicy for the ServiceAccount kube-system/ebs-csi-controller-sa
+  workloads:
+    - {name: controller, at: controller}
+    # A volume can be mounted on any node, so this one privileged DaemonSet is meant to run everywhere.
+    - {name: node, at: node, runs: all, privileged: true}
+  layers:
+    - why: By default it tolerates every taint, and runs a second DaemonSet for Windows
+      values: {node: {tolerateAllTaints: false, enableWindows: false}}

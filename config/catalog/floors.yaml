@@ -1,0 +1,47 @@
+# Every row that matches a pool holds for it, so a more particular row can only raise a floor.
+- {when: {vendor: nvidia}, kubernetes: "1.30", charts: {gpu-operator: v24.6.0}, why: NVIDIA's recipes}
+- {when: {accelerator: a100}, driver: "450.80.02", why: A100}
+- {when: {accelerator: a10g}, driver: "470.57.02", why: A10G}
+- {when: {accelerator: t4}, driver: "418.40.04", why: T4}
+- {when: {accelerator: l4}, driver: "525.60.13", why: L4}
+- {when: {accelerator: l40s}, driver: "535.54.03", why: L40S}
+- {when: {accelerator: h100}, driver: "520.0", why: H100}
+- {when: {accelerator: h200}, driver: "550.0", why: H200}
+- {when: {accelerator: b200}, driver: "570.133.20", charts: {gpu-operator: v25.10.0}, why: B200}
+- {when: {accelerator: b300}, driver: "580.65.06", charts: {gpu-operator: v25.10.0}, why: B300}
+- {when: {accelerator: gb200}, driver: "580.65.06", charts: {gpu-operator: v25.10.0}, why: GB200}
+- {when: {accelerator: gb300}, driver: "580.95.05", charts: {gpu-operator: v25.10.0}, why: GB300}
+- {when: {accelerator: rtx-pro-6000}, driver: "575.57.08", charts: {gpu-operator: v25.10.0}, why: RTX PRO 6000}
+
+- {when: {accelerator: [gb200, gb300]}, kubernetes: "1.32", why: the DRA driver}
+- {when: {accelerator: gb200, intent: training}, kubernetes: "1.34", why: ComputeDomains}
+- {when: {accelerator: gb300}, kubernetes: "1.34", why: ComputeDomains}
+- {when: {accelerator: gb300, platform: metal}, kubernetes: "1.34.2", why: GB300 NVL72}
+- {when: {platform: eks, accelerator: [h100, h200, gb200, rtx-pro-6000]}, kubernetes: "1.32.4", why: NVIDIA's EKS recipes}
+- {when: {machine: p6e-gb200.36xlarge}, kubernetes: "1.33", why: AWS}
+- {when: {platform: gke, os: cos, accelerator: [h100, b200]}, kubernetes: "1.32", why: NVIDIA's GKE recipes}
+
+# GKE publishes one floor for each minor line.
+- {when: {fabric: tcpxo}, kubernetes: [1.31.1-gke.2008000, 1.32.2-gke.1489001], why: GPUDirect-TCPXO}
+- {when: {machine: a3-ultragpu-8g}, kubernetes: 1.31.4-gke.1183000, why: GKE}
+- {when: {machine: a4-highgpu-8g}, kubernetes: 1.32.2-gke.1475000, why: GKE}
+- {when: {machine: a4x-highgpu-4g}, kubernetes: [1.32.8-gke.1108000, 1.33.4-gke.1036000], why: GKE}
+- {when: {machine: a4x-maxgpu-4g-metal}, kubernetes: [1.34.3-gke.1318000, 1.35.0-gke.2745000], why: GKE}
+
+- {when: {fabric: [infiniband, roce]}, charts: {network-operator: 25.10.0}, why: the NicClusterPolicy that gpufleet writes}
+- {when: {fabric: efa, machine: [p6-b200.48xlarge, p6-b300.48xlarge]}, charts: {aws-efa-k8s-device-plugin: v0.5.10}, why: AWS}
+- {when: {fabric: efa, accelerator: [gb200, gb300]}, charts: {aws-efa-k8s-device-plugin: v0.5.14}, why: AWS}
+
+- {when: {vendor: amd}, kubernetes: "1.29", driver: "6.2", charts: {amd-gpu-operator: v1.0.0}, why: AMD's operator}
+- {when: {vendor: amd, devices: virtual}, charts: {amd-gpu-operator: v1.2.1}, why: virtual functions}
+- {when: {accelerator: mi325x}, driver: "6.3.2", why: MI325X}
+- {when: {accelerator: mi325x, devices: physical}, charts: {amd-gpu-operator: v1.3.0}, why: MI325X}
+- {when: {accelerator: [mi350x, mi355x]}, driver: "7.0.1", charts: {amd-gpu-operator: v1.4.0}, why: MI350 series}
+- {when: {sharing: partition}, charts: {amd-gpu-operator: v1.3.0}, why: the config manager}
+- {when: {fabric: ainic}, charts: {amd-network-operator: v1.0.0}, why: Pollara}
+
+- {when: {sharing: hami}, charts: {hami: 2.8.0}, why: the HAMi values that gpufleet writes}
+- {when: {sharing: hami, os: [cos, bottlerocket]}, charts: {hami: 2.10.0}, why: a moved hook path}
+- when: {sharing: hami, vendor: amd}
+  charts: {hami: 2.10.0, amd-gpu-operator: v1.5.0, hami-amd-device-plugin: 0.0.1}
+  why: AMD sharing under HAMi

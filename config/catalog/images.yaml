@@ -1,0 +1,31 @@
+# Images and driver versions that gpufleet names itself. Charts pin their own.
+agent: docker.io/library/python:3.13.7-slim
+pause: registry.k8s.io/pause:3.10
+torch-nvidia: docker.io/pytorch/pytorch:2.13.0-cuda13.0-cudnn9-runtime
+torch-nvidia-arm64: nvcr.io/nvidia/pytorch:25.06-py3
+torch-amd: docker.io/rocm/pytorch:rocm7.0.2_ubuntu24.04_py3.12_pytorch_release_2.8.0
+
+nvidia-driver: nvcr.io/nvidia/driver:580.126.20
+gdrcopy: nvcr.io/nvidia/cloud-native/gdrdrv:v2.5.2
+doca-driver-26.4.1: nvcr.io/nvidia/mellanox/doca-driver:doca3.4.1-26.04-1.1.0.0-1
+doca-driver-26.1.2: nvcr.io/nvidia/mellanox/doca-driver:doca3.3.0-26.01-1.0.0.0-0
+doca-driver-25.10.0: nvcr.io/nvidia/mellanox/doca-driver:doca3.2.0-25.10-1.2.8.0-2
+
+# Google releases the TCPXO installer and its sidecar in pairs.
+tcpxo-installer: us-docker.pkg.dev/gce-ai-infra/gpudirect-tcpxo/nccl-plugin-gpudirecttcpx-dev:v1.0.15
+tcpxo-sidecar: us-docker.pkg.dev/gce-ai-infra/gpudirect-tcpxo/tcpgpudmarxd-dev:v1.0.21
+device-injector: gcr.io/gke-release/nri-device-injector:1.0.25-gke.6
+host-shell: docker.io/library/ubuntu:24.04
+gib-installer-amd64: us-docker.pkg.dev/gce-ai-infra/gpudirect-gib/nccl-plugin-gib:v1.1.1
+gib-installer-arm64: us-docker.pkg.dev/gce-ai-infra/gpudirect-gib/nccl-plugin-gib-arm64:v1.1.0
+
+tuning-gke: ghcr.io/nvidia/nodewright-packages/nvidia-tuning-gke:0.1.2
+tuning: ghcr.io/nvidia/nodewright-packages/nvidia-tuned:0.10.0
+
+# KMM builds AMD's two drivers, so only the version counts.
+amd-driver: amdgpu:30.20.1
+ainic-driver: ionic:1.117.5-a-56
+amd-device-plugin: docker.io/rocm/k8s-device-plugin:1.31.0.10
+amd-node-labeller: docker.io/rocm/k8s-device-plugin:labeller-1.31.0.10
+amd-init: docker.io/library/busybox:1.36
+multus: ghcr.io/k8snetworkplumbingwg/multus-cni:v4.2.2

@@ -1,0 +1,43 @@
+# What each platform's node image already holds, and so what is left for gpufleet to add.
+gke:
+  cos: &gke
+    title: Container-Optimized OS
+    releaseId: cos
+    driver: host
+    devicePlugin: platform
+    driverDir: /home/kubernetes/bin/nvidia
+    toolkitDir: /home/kubernetes/bin/nvidia
+    hookDir: /home/kubernetes/bin/nvidia # /usr is read-only
+    holds: Google's driver (gpu-driver-version=default or latest)
+    withoutPlugin: the label gke-no-default-nvidia-gpu-device-plugin=true, and gpu-driver-version=disabled
+    withoutPluginLabels: {gke-no-default-nvidia-gpu-device-plugin: "true"}
+    driverInstaller: cos-nvidia-installer:fixed
+  ubuntu:
+    <<: *gke
+    title: Ubuntu
+    releaseId: ubuntu
+    managedDrivers: [nvidia]
+    hookDir: /usr/local
+    driverInstaller: gke-nvidia-installer:fixed
+eks:
+  al2023:
+    title: Amazon Linux 2023
+    releaseId: amzn
+    driver: host
+    hostToolkit: true
+    holds: the NVIDIA variant of the image (AL2023_*_NVIDIA), and no device plugin from eksctl
+  bottlerocket:
+    title: Bottlerocket
+    releaseId: bottlerocket
+    driver: host
+    hostToolkit: true
+    hostMigManager: true
+    devicePlugin: platform
+    hookDir: /var/lib/gpufleet # /usr/local is read-only
+    holds: the NVIDIA variant of the image (BOTTLEROCKET_*_NVIDIA)
+    withoutPlugin: Bottlerocket 1.63.0 or later with settings.kubelet-device-plugins.nvidia.enabled=false
+  ubuntu: {title: Ubuntu, releaseId: ubuntu, driver: operator, managedDrivers: [nvidia]}
+metal:
+  ubuntu: {title: Ubuntu, releaseId: ubuntu, driver: operator, managedDrivers: [nvidia, amd]}
+  rhel: {title: Red Hat Enterprise Linux, releaseId: rhel, driver: operator, managedDrivers: [nvidia, amd]}
+  debian: {title: Debian, releaseId: debian, driver: host}

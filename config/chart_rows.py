@@ -1,0 +1,78 @@
+"""The catalog's rows for charts and node images. Only gpufleet itself writes these."""
+
+from typing import Any, Literal
+
+from pydantic import Field, model_validator
+
+from .catalog_rows import When
+from .fields import Model
+
+
+class Workload(Model):
+    """Where a chart takes the placement of one of its Deployments, Jobs or DaemonSets."""
+
+    name: str
+    runs: Literal["system", "all", "pools", "nvidia", "manual"] = "system"
+    selector: str = ""
+    tolerations: str = ""
+    affinity: str = ""
+    enabled: str = ""
+    selector_enabled: str = ""
+    default_selector: dict[str, str] = Field(default_factory=dict)
+    default_tolerates: tuple[str, ...] | None = None
+    """The taint keys that it tolerates when given none, if that is known."""
+    narrow_by_default: bool = False
+    privileged: bool = False
+    hook: bool = False
+    operand: bool = False
+    """The operator makes it, not the chart."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _expand_prefix(cls, data: dict[str, Any]) -> dict[str, Any]:
+        if "at" not in data:
+            return data
+        prefix = f"{data['at']}." if data["at"] else ""
+        usual = {"selector": "nodeSelector", "tolerations": "tolerations", "affinity": "affinity"}
+        return {key: prefix + name for key, name in usual.items()} | {k: v for k, v in data.items() if k != "at"}
+
+
+class ValuesLayer(Model):
+    when: When = Field(default_factory=When)
+    why: str
+    values: dict[str, Any]
+
+
+class Chart(Model):
+    about: str
+    chart: str
+    repo: str
+    version: str
+    namespace: str
+    addon: bool = False
+    only: When = Field(default_factory=When)
+    host_access: bool = False
+    critical_pods: bool = False
+    needs: tuple[str, ...] = ()
+    after: tuple[str, ...] = ()
+    prerequisite: str = ""
+    workloads: tuple[Workload, ...] = ()
+    layers: tuple[ValuesLayer, ...] = ()
+
+
+class NodeImage(Model):
+    title: str
+    release_id: str
+    driver: Literal["host", "operator"]
+    managed_drivers: tuple[str, ...] = ()
+    """The vendors whose operator can install a driver on it."""
+    device_plugin: Literal["platform", "gpufleet"] = "gpufleet"
+    host_toolkit: bool = False
+    host_mig_manager: bool = False
+    driver_dir: str = "/"
+    toolkit_dir: str = "/usr/local/nvidia"
+    hook_dir: str = "/usr/local"
+    holds: str = ""
+    without_plugin: str = ""
+    without_plugin_labels: dict[str, str] = Field(default_factory=dict)
+    driver_installer: str = ""

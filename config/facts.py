@@ -1,0 +1,188 @@
+"""What follows from a stack file and the catalog: everything that components and rules need to know."""
+
+import hashlib
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+from . import tables, versions
+from .catalog_rows import Accelerator, Floor, Machine, When
+from .chart_rows import NodeImage
+from .findings import Key
+from .pool_schema import Pool
+from .scheduling import Taint
+from .schema import ChartSettings, ClusterConfig
+
+OPERATOR_DRIVER_DIR = "/run/nvidia/driver"
+SHARING_LABEL = "gpufleet/sharing"
+HAMI_TAINT = Taint(SHARING_LABEL, "hami", "NoSchedule")
+PARTITION_TAINT = Taint("amd-dcm", "up", "NoExecute")
+_SLUG_LENGTH = 24
+
+
+def slug(name: str) -> str:
+    """A short DNS label that no other name shares."""
+    if re.fullmatch(r"[a-z0-9]([a-z0-9-]*[a-z0-9])?", name) and len(name) <= _SLUG_LENGTH:
+        return name
+    stem = re.sub(r"[^a-z0-9]+", "-", name.lower())[:_SLUG_LENGTH].strip("-") or "pool"
+    # Padded past the length of any name that is kept as it is, so the two kinds cannot collide.
+    digits = max(8, _SLUG_LENGTH - len(stem))
+    return f"{stem}-{hashlib.sha256(name.encode(errors='replace')).hexdigest()[:digits]}"
+
+
+@dataclass(frozen=True)
+class PoolFacts:
+    name: str
+    spec: Pool
+    platform: str
+    intent: str
+    image: NodeImage
+    accelerators: dict[str, Accelerator]
+    machines: dict[str, Machine]
+    driver: str
+    device_plugin: str
+    fabric: str
+    taints: tuple[Taint, ...]
+    """The stack file's, those that the platform adds, and HAMi's."""
+
+    @property
+    def slug(self) -> str:
+        return slug(self.name)
+
+    def key(self, *path: str) -> Key:
+        return ("pools", self.name, *path)
+
+    @property
+    def selector(self) -> dict[str, str]:
+        return self.spec.selector
+
+    @property
+    def accelerator(self) -> Accelerator:
+        """Any one of them, for what they must have in common: vendor, architecture and NVLink."""
+        return next(iter(self.accelerators.values()))
+
+    @property
+    def vendor(self) -> str:
+        return self.accelerator.vendor
+
+    @property
+    def sharing(self) -> str:
+        return self.spec.sharing.mode
+
+    @property
+    def gpu_resource(self) -> str:
+        return f"{self.vendor}.com/gpu"
+
+    @property
+    def driver_root(self) -> str:
+        return OPERATOR_DRIVER_DIR if self.driver == "operator" else self.image.driver_dir
+
+    @property
+    def infrastructure_taints(self) -> tuple[Taint, ...]:
+        """What a DaemonSet must tolerate to stay on the node while its GPUs are repartitioned."""
+        return (*self.taints, PARTITION_TAINT) if self.sharing == "partition" else self.taints
+
+    def gpus_on(self, machine: str | None) -> int | None:
+        if self.machines:
+            row = self.machines.get(machine or "")
+            return (row.gpus if row else None) or self.spec.gpus
+        usual = {row.gpus for row in self.accelerators.values()}
+        return self.spec.gpus or (usual.pop() if len(usual) == 1 and not self.spec.virtual else None)
+
+    @property
+    def gpus(self) -> int | None:
+        """GPUs on the pool's smallest node, if that is known."""
+        counts = [self.gpus_on(machine) for machine in self.machines or [None]]
+        return min(count or 0 for count in counts) or None
+
+    def nics_on(self, machine: str | None) -> int | None:
+        row = self.machines.get(machine or "")
+        if row is None or not row.nics:
+            return None if self.platform != "metal" else self.spec.fabric.count
+        return min(self.spec.fabric.count or row.usual_nics or row.nics, row.nics)
+
+    @property
+    def cards(self) -> list[tuple[str, int]]:
+        """Each model and memory size that a node of the pool may have."""
+        sizes = [(row.accelerator, row.memory) for row in self.machines.values()]
+        return sorted(
+            {
+                (name, size)
+                for name, known in sizes or [(name, None) for name in self.accelerators]
+                for size in (
+                    [chosen] if (chosen := known or self.spec.gpu_memory) else self.accelerators[name].memory
+                )
+            }
+        )
+
+    @cached_property
+    def _traits(self) -> dict[str, set[str]]:
+        return {
+            "vendor": {self.vendor},
+            "accelerator": set(self.accelerators),
+            "platform": {self.platform},
+            "os": {self.spec.os},
+            "intent": {self.intent},
+            "machine": set(self.machines),
+            "fabric": {self.fabric},
+            "sharing": {self.sharing},
+            "devices": {"virtual" if self.spec.virtual else "physical"},
+            "driver": {self.driver},
+        }
+
+    def matches(self, when: When) -> bool:
+        return all(
+            not (wanted := getattr(when, trait)) or not self._traits[trait].isdisjoint(wanted)
+            for trait in when.model_fields_set
+        )
+
+
+@dataclass(frozen=True)
+class Facts:
+    config: ClusterConfig
+    pools: tuple[PoolFacts, ...]
+    """Sorted by name, so that reordering the stack file changes nothing."""
+
+    def of(self, vendor: str) -> list[PoolFacts]:
+        return [pool for pool in self.pools if pool.vendor == vendor]
+
+    def with_fabric(self, *kinds: str) -> list[PoolFacts]:
+        return [pool for pool in self.pools if pool.fabric in kinds]
+
+    def with_sharing(self, *modes: str) -> list[PoolFacts]:
+        return [pool for pool in self.pools if pool.sharing in modes]
+
+    def chart(self, key: str) -> ChartSettings:
+        return self.config.charts.get(key) or ChartSettings()
+
+    def version(self, key: str) -> str:
+        """A user's version gets the `v` or loses it, as the chart's repository spells it."""
+        pinned = tables.charts()[key].version
+        prefix = "v" if pinned.startswith("v") else ""
+        return prefix + (self.chart(key).version or pinned).removeprefix("v")
+
+    def namespace(self, key: str) -> str:
+        existing = self.chart(key).existing
+        return (existing and existing.namespace) or tables.charts()[key].namespace
+
+    @cached_property
+    def floors(self) -> list[tuple[PoolFacts, Floor]]:
+        rows = (*tables.floors(), *self.config.catalog.floors)
+        return [(pool, floor) for pool in self.pools for floor in rows if pool.matches(floor.when)]
+
+    def least_driver(self, pool: PoolFacts) -> Floor | None:
+        floors = [floor for owner, floor in self.floors if owner is pool and floor.driver]
+        return max(floors, key=lambda floor: versions.parse(floor.driver or ""), default=None)
+
+    @property
+    def system_taints(self) -> list[Taint]:
+        return [Taint.parse(text) for text in self.config.system.taints]
+
+    @property
+    def hami_is_opt_in(self) -> bool:
+        return 0 < len(self.with_sharing("hami")) < len(self.pools)
+
+
+def names(pools: Iterable[PoolFacts]) -> str:
+    return ", ".join(pool.name for pool in pools)

@@ -1,0 +1,59 @@
+"""The catalog's YAML tables, loaded on first use."""
+
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import yaml
+
+from .catalog_rows import Accelerator, Floor, Machine
+from .chart_rows import Chart, NodeImage
+from .yaml_reader import Loader
+
+
+@cache
+def table(name: str) -> Any:
+    return yaml.load((Path(__file__).parent / "catalog" / f"{name}.yaml").read_bytes(), Loader)
+
+
+@cache
+def accelerators() -> dict[str, Accelerator]:
+    return {name: Accelerator.model_validate(row) for name, row in table("accelerators").items()}
+
+
+@cache
+def machines() -> dict[str, Machine]:
+    return {name: Machine.model_validate(row) for name, row in table("machines").items()}
+
+
+@cache
+def floors() -> tuple[Floor, ...]:
+    return tuple(map(Floor.model_validate, table("floors")))
+
+
+@cache
+def node_images(platform: str) -> dict[str, NodeImage]:
+    return {name: NodeImage.model_validate(row) for name, row in table("node_images")[platform].items()}
+
+
+@cache
+def charts() -> dict[str, Chart]:
+    return {key: Chart.model_validate({"chart": key, "namespace": key} | row) for key, row in table("charts").items()}
+
+
+class Image(NamedTuple):
+    name: str
+    tag: str
+
+    def __str__(self) -> str:
+        return f"{self.name}:{self.tag}"
+
+    def fields(self, version: str | None = None) -> dict[str, str]:
+        """As NVIDIA's custom resources spell an image."""
+        repository, _, image = self.name.rpartition("/")
+        return {"repository": repository, "image": image, "version": version or self.tag}
+
+
+def image(key: str) -> Image:
+    name, _, tag = table("images")[key].rpartition(":")
+    return Image(name, tag)

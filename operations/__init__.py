@@ -1,0 +1,1 @@
+"""What is done around an `up`."""

@@ -1,0 +1,153 @@
+"""Make the index of a real chart: which keys it reads, its switches' defaults, and its CRDs."""
+
+import io
+import json
+import re
+import tarfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from ..config import chart_facts, tables
+from ..config.chart_facts import ANY_KEY, OPEN, SCALAR, UNREAD
+from ..config.findings import Finding, Refused, dotted
+from ..config.values import Values, as_map, leaves
+from ..config.yaml_reader import Loader
+from .template_paths import Reads
+
+Files = dict[str, bytes]
+
+
+def index_folder(folder: Path) -> list[Path]:
+    """Index every archive in the folder that is a chart of the catalog."""
+    written = []
+    for archive in sorted(folder.glob("*.tgz")):
+        try:
+            files = _unpack(archive.read_bytes())
+            about = yaml.load(files["Chart.yaml"], Loader)
+        except (tarfile.TarError, OSError, EOFError, KeyError, yaml.YAMLError) as error:
+            text = f"This is not a Helm chart archive ({error}). Remove it, or download it again."
+            raise Refused([Finding("chart-archive", text, file=str(archive))]) from error
+        for key, row in tables.charts().items():
+            if row.chart == about["name"]:
+                path = chart_facts.path_of(key, about["version"])
+                path.write_text(_compact(index_chart(files)))
+                written.append(path)
+    return written
+
+
+def index_chart(files: Files) -> Values:
+    defaults, seen, passed = _survey(files)
+    return {
+        "version": yaml.load(files["Chart.yaml"], Loader)["version"],
+        "keys": _key_tree(defaults, seen, passed),
+        "switches": {dotted(path): value for path, value in leaves(defaults) if isinstance(value, bool)},
+        "crds": sorted({crd["name"]: crd for crd in _crds(files, "")}.values(), key=lambda crd: crd["name"]),
+    }
+
+
+def _compact(index: Values) -> str:
+    """One line for each top-level key, so that a chart upgrade gives a readable diff."""
+
+    def lines(value: Any) -> str:
+        if isinstance(value, dict):
+            rows = (f"{json.dumps(key)}: {json.dumps(value[key], sort_keys=True)}" for key in sorted(value))
+            return "{\n" + ",\n".join(rows) + "\n}"
+        return "[\n" + ",\n".join(map(json.dumps, value)) + "\n]" if isinstance(value, list) else json.dumps(value)
+
+    return "{" + ",\n".join(f'"{key}": {lines(value)}' for key, value in index.items()) + "}\n"
+
+
+def _unpack(archive: bytes) -> Files:
+    with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
+        return {
+            member.name.partition("/")[2]: content.read()
+            for member in tar
+            if member.isfile() and (content := tar.extractfile(member))
+        }
+
+
+def _subcharts(files: Files) -> Iterator[tuple[str, str, Files]]:
+    """Each dependency's key in the parent's values, its condition, and its files."""
+    found: list[Files] = [_unpack(data) for name, data in files.items() if re.fullmatch(r"charts/[^/]+\.tgz", name)]
+    for name in files:
+        if re.fullmatch(r"charts/[^/]+/Chart\.yaml", name):
+            prefix = name.removesuffix("Chart.yaml")
+            found.append({path.removeprefix(prefix): data for path, data in files.items() if path.startswith(prefix)})
+    declared = {entry["name"]: entry for entry in yaml.load(files["Chart.yaml"], Loader).get("dependencies") or []}
+    for subchart in found:
+        name = yaml.load(subchart["Chart.yaml"], Loader)["name"]
+        entry = declared.get(name, {})
+        yield entry.get("alias", name), entry.get("condition", ""), subchart
+
+
+def _survey(files: Files) -> tuple[Values, set[tuple[str, ...]], set[tuple[str, ...]]]:
+    defaults = as_map(yaml.load(files.get("values.yaml", b""), Loader))
+    # Templates can pull in other files with `tpl`.
+    texts = (data for name, data in files.items() if "/" in name and not name.startswith(("charts/", "crds/", "tests/")))
+    reads = Reads(text.decode(errors="replace") for text in texts)
+    seen, passed = reads.seen, reads.passed
+    for alias, condition, subchart in _subcharts(files):
+        own_defaults, own_seen, own_passed = _survey(subchart)
+        defaults[alias] = _overlay(own_defaults, as_map(defaults.get(alias)))
+        seen |= {tuple(path.strip().split(".")) for path in condition.split(",") if path}
+        for paths, own in ((seen, own_seen), (passed, own_passed)):
+            paths |= {(alias, *path) for path in own} | {path for path in own if path[0] == "global"}
+    return defaults, seen, passed
+
+
+def _overlay(base: Values, over: Values) -> Values:
+    """Unlike a merge of values, this keeps keys whose default is null."""
+    return base | {
+        key: _overlay(base[key], value) if isinstance(value, dict) and isinstance(base.get(key), dict) else value
+        for key, value in over.items()
+    }
+
+
+def _key_tree(defaults: Any, seen: set[tuple[str, ...]], passed: set[tuple[str, ...]]) -> Any:
+    if defaults not in (None, "") and not isinstance(defaults, dict | list) and seen <= {()}:
+        return SCALAR if seen else UNREAD
+    if () in passed or (isinstance(defaults, list) and seen):
+        return OPEN
+    if not seen:
+        return UNREAD
+    known = as_map(defaults)
+    keys = {path[0] for path in seen if path} | {str(key) for key in known}
+    if not keys or seen == {()}:
+        return OPEN
+
+    def below(paths: set[tuple[str, ...]], key: str) -> set[tuple[str, ...]]:
+        return {path[1:] for path in paths if path and path[0] in (key, ANY_KEY)}
+
+    return {key: _key_tree(known.get(key), below(seen, key), below(passed, key)) for key in sorted(keys)}
+
+
+def _crds(files: Files, condition: str) -> Iterator[Values]:
+    for name, data in files.items():
+        if name.startswith(("crds/", "templates/")) and re.search(rb"(?m)^kind: CustomResourceDefinition", data):
+            for document in re.split(r"(?m)^---\s*$", data.decode(errors="replace")):
+                if crd := _crd_names(document):
+                    yield crd | {"when": condition}
+    for _, own_condition, subchart in _subcharts(files):
+        yield from _crds(subchart, condition or own_condition.partition(",")[0])
+
+
+def _crd_names(document: str) -> Values | None:
+    """By pattern, as a CRD among the templates is not YAML until it is rendered."""
+    spec = document.partition("\nspec:")[2]
+    found = {
+        field: re.search(rf"(?m)^ {{{indent}}}{field}: ['\"]?([\w.-]+)", spec)
+        for field, indent in (("group", 2), ("scope", 2), ("kind", 4), ("plural", 4))
+    }
+    if not all(found.values()):
+        return None
+    names = {field: match[1] for field, match in found.items() if match}
+    listed = re.findall(r"(?m)^ {2,6}(?:- )?name: (v\d+(?:(?:alpha|beta)\d+)?)\s*$", spec)
+    return {
+        "name": f"{names['plural']}.{names['group']}",
+        "kind": names["kind"],
+        "scope": names["scope"],
+        "versions": sorted(set(listed)),
+    }
