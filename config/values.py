@@ -1,7 +1,7 @@
 """Nested plain data: merging layers of it, and reading or building it by path."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 from .findings import split_key
 
@@ -9,6 +9,25 @@ Values = dict[str, Any]
 
 # Lists under these keys merge by `name`, so that adding one entry keeps the others.
 _NAMED_LISTS = frozenset({"env", "extraEnvs", "containers", "initContainers", "volumes", "replicatedJobs"})
+
+
+class UnknownValue(Exception):
+    """Code looked at a value that Pulumi will only know during `up`."""
+
+
+class Unknown:
+    """Stands for such a value. Any use of it raises, so that no check can pass by accident."""
+
+    def _used(self, *_: object) -> NoReturn:
+        raise UnknownValue
+
+    __bool__ = __eq__ = __ne__ = __hash__ = __str__ = __iter__ = __contains__ = __getitem__ = _used
+
+
+def known(value: Any) -> Any:
+    if isinstance(value, Unknown):
+        raise UnknownValue
+    return value
 
 
 def merge(base: Any, over: Any, key: str = "") -> Any:
@@ -43,9 +62,9 @@ def _is_named_list(value: Any) -> bool:
 
 def dig(data: Any, path: str | Sequence[str], default: Any = None) -> Any:
     for part in split_key(path) if isinstance(path, str) else path:
-        if not isinstance(data, Mapping) or data.get(part) is None:
+        if not isinstance(known(data), Mapping) or data.get(part) is None:
             return default
-        data = data[part]
+        data = known(data[part])
     return data
 
 
@@ -80,11 +99,11 @@ def walk(data: Any, path: tuple[str | int, ...] = ()) -> Iterator[tuple[tuple[st
 
 def maps_in(value: Any) -> list[Values]:
     """The maps of a list that a user may have written wrongly."""
-    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+    return [item for item in value if isinstance(known(item), dict)] if isinstance(known(value), list) else []
 
 
 def as_map(value: Any) -> Values:
-    return value if isinstance(value, dict) else {}
+    return value if isinstance(known(value), dict) else {}
 
 
 def env_list(variables: Mapping[str, str]) -> list[Values]:

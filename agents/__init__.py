@@ -1,0 +1,1 @@
+"""Programs that run in the cluster. Standard library only: they ship as source in a ConfigMap."""

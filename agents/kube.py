@@ -1,0 +1,175 @@
+"""A small Kubernetes client: paged lists, watches, and patience with a throttling API server."""
+
+import http.client
+import json
+import os
+import ssl
+import threading
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlencode
+
+Object = dict[str, Any]
+
+MERGE_PATCH = "application/merge-patch+json"
+_PAGE_SIZE = 250
+_ATTEMPTS = 8
+_WATCH_SECONDS = 240
+
+
+class ApiError(Exception):
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(f"HTTP {status}: {message}" if status else message)
+        self.status = status
+
+
+class Client:
+    def __init__(self, host: str, port: int, credentials: Path) -> None:
+        """`credentials` is a folder with `token` and `ca.crt`, as a ServiceAccount's is."""
+        self._address, self._credentials = (host, port), credentials
+        self._tls = ssl.create_default_context(cafile=credentials / "ca.crt")
+        self._local = threading.local()
+
+    @classmethod
+    def in_cluster(cls) -> "Client":
+        folder = os.environ.get("GPUFLEET_CREDENTIALS", "/var/run/secrets/kubernetes.io/serviceaccount")
+        return cls(os.environ["KUBERNETES_SERVICE_HOST"], int(os.environ["KUBERNETES_SERVICE_PORT"]), Path(folder))
+
+    def get(self, path: str, **query: Any) -> Object:
+        return json.loads(self.request("GET", path, query=query))
+
+    def find(self, path: str) -> Object | None:
+        try:
+            return self.get(path)
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            return None
+
+    def create(self, path: str, body: Object, **query: Any) -> Object:
+        return json.loads(self.request("POST", path, body, query))
+
+    def patch(self, path: str, body: Object) -> Object:
+        return json.loads(self.request("PATCH", path, body, content_type=MERGE_PATCH))
+
+    def delete(self, path: str, **query: Any) -> None:
+        try:
+            self.request("DELETE", path, query={"propagationPolicy": "Background", **query})
+        except ApiError as error:
+            if error.status != 404:
+                raise
+
+    def pages(self, path: str, **query: Any) -> Iterator[Object]:
+        token = None
+        while token != "":
+            page = self.get(path, limit=_PAGE_SIZE, **query, **({"continue": token} if token else {}))
+            yield page
+            token = page["metadata"].get("continue", "")
+
+    def items(self, path: str, **query: Any) -> Iterator[Object]:
+        return (item for page in self.pages(path, **query) for item in page["items"] or ())
+
+    def follow(self, path: str) -> Iterator[tuple[str, Object]]:
+        """Every object as LISTED, then ("SYNCED", {}), then changes until the server ends the watch."""
+        version = ""
+        for page in self.pages(path):
+            version = page["metadata"]["resourceVersion"]
+            yield from (("LISTED", item) for item in page["items"] or ())
+        yield "SYNCED", {}
+        connection = self._connect(_WATCH_SECONDS + 30)
+        try:
+            query = urlencode({"watch": 1, "resourceVersion": version, "timeoutSeconds": _WATCH_SECONDS})
+            connection.request("GET", f"{path}?{query}", headers=self._headers())
+            response = connection.getresponse()
+            if response.status != 200:
+                raise ApiError(response.status, response.read().decode(errors="replace"))
+            for line in response:
+                event = json.loads(line)
+                if event["type"] == "ERROR":
+                    return
+                yield event["type"], event["object"]
+        except (OSError, ValueError, http.client.HTTPException) as error:
+            raise ApiError(0, f"The watch of {path} broke: {error}") from error
+        finally:
+            connection.close()
+
+    def request(
+        self, method: str, path: str, body: Any = None, query: Object | None = None, content_type: str = "application/json"
+    ) -> bytes:
+        target = f"{path}?{urlencode(query)}" if query else path
+        payload = None if body is None else json.dumps(body).encode()
+        failure = ApiError(0, "")
+        for attempt in range(_ATTEMPTS):
+            pause = min(0.05 * 3**attempt, 5) if attempt else 0
+            try:
+                if getattr(self._local, "connection", None) is None:
+                    self._local.connection = self._connect(60)
+                self._local.connection.request(method, target, payload, self._headers() | {"Content-Type": content_type})
+                response = self._local.connection.getresponse()
+                content = response.read()
+            except (OSError, http.client.HTTPException) as error:
+                self._local.connection, failure = None, ApiError(0, f"Cannot reach the API server: {error}")
+            else:
+                if response.status < 300:
+                    return content
+                failure = ApiError(response.status, _message(content))
+                # An eviction's 429 is a disruption budget's answer, not throttling.
+                if response.status not in (429, 500, 502, 503, 504) or path.endswith("/eviction"):
+                    break
+                wait = response.getheader("Retry-After", "")
+                pause = min(int(wait), 30) if wait.isdigit() else pause
+            time.sleep(pause)
+        raise failure
+
+    def _connect(self, timeout: float) -> http.client.HTTPSConnection:
+        return http.client.HTTPSConnection(*self._address, context=self._tls, timeout=timeout)
+
+    def _headers(self) -> dict[str, str]:
+        # Read each time, as the kubelet rotates it.
+        return {"Authorization": f"Bearer {(self._credentials / 'token').read_text().strip()}"}
+
+
+def _message(content: bytes) -> str:
+    try:
+        return json.loads(content)["message"]
+    except (ValueError, KeyError, TypeError):
+        return content.decode(errors="replace")[:300]
+
+
+def labels_of(item: Object) -> dict[str, str]:
+    return item["metadata"].get("labels") or {}
+
+
+def annotations_of(item: Object) -> dict[str, str]:
+    return item["metadata"].get("annotations") or {}
+
+
+def matches(selector: dict[str, str], item: Object) -> bool:
+    return selector.items() <= labels_of(item).items()
+
+
+def label_query(selector: dict[str, str]) -> str:
+    return ",".join(f"{key}={value}" for key, value in selector.items())
+
+
+def change_node(client: Client, node: Object, changes: Callable[[Object], Object | None]) -> Object:
+    """Patch a node as it was read, so that nobody's concurrent change is lost. On a conflict, read and try again."""
+    path = f"/api/v1/nodes/{node['metadata']['name']}"
+    while patch := changes(node):
+        patch.setdefault("metadata", {})["resourceVersion"] = node["metadata"]["resourceVersion"]
+        try:
+            return client.patch(path, patch)
+        except ApiError as error:
+            if error.status not in (404, 409):
+                raise
+        fresh = client.find(path)
+        if fresh is None:
+            break
+        node = fresh
+    return node
+
+
+def settings() -> Object:
+    return json.loads((Path(__file__).parent / "settings.json").read_text(encoding="utf-8"))

@@ -1,0 +1,147 @@
+"""Roll a partition profile through a pool of AMD nodes, a few at a time.
+
+Each node goes through: cordon, drain, apply (under AMD's taint), verify, release. Its step is kept on the node,
+so a restart goes on where it was. One failure stops the pool; removing the node's state label resumes it.
+"""
+
+import json
+import signal
+import sys
+import time
+
+from .kube import ApiError, Client, Object, annotations_of, change_node, label_query, labels_of, settings
+
+STATE = "gpufleet/partition"
+RECORD = "gpufleet/partition"
+PROFILE = "dcm.amd.com/gpu-config-profile"
+PROFILE_STATE = "dcm.amd.com/gpu-config-profile-state"
+TAINT = {"key": "amd-dcm", "value": "up", "effect": "NoExecute"}
+_UNDER_WAY = ("draining", "applying", "verifying")
+_BUSY_SECONDS, _IDLE_SECONDS = 0.5, 5
+
+
+def _record(node: Object) -> Object:
+    try:
+        return dict(json.loads(annotations_of(node).get(RECORD, "{}")))
+    except (ValueError, TypeError):
+        return {}
+
+
+def _is_ready(node: Object) -> bool:
+    conditions = node.get("status", {}).get("conditions", [])
+    return any(condition["type"] == "Ready" and condition["status"] == "True" for condition in conditions)
+
+
+class Rollout:
+    def __init__(self, client: Client, spec: Object) -> None:
+        self.client, self.spec, self.profile = client, spec, spec["profile"]
+
+    def advance(self) -> bool:
+        """One pass over the pool. True while any node is under way."""
+        nodes = list(self.client.items("/api/v1/nodes", labelSelector=label_query(self.spec["selector"])))
+        nodes = [self._step(node) if self._state(node) in _UNDER_WAY else node for node in nodes]
+        states = [self._state(node) for node in nodes]
+        busy = sum(state in _UNDER_WAY for state in states)
+        if "failed" in states:
+            return bool(busy)
+        # A node that we already hold out of service goes first.
+        waiting = sorted(
+            (node for node in nodes if self._state(node) is None and _is_ready(node)),
+            key=lambda node: "cordoned" not in _record(node),
+        )
+        starting = waiting[: max(self.spec["maxParallel"] - busy, 0)]
+        for node in starting:
+            ours = _record(node).get("cordoned", not node["spec"].get("unschedulable"))
+            self._move(node, "draining", unschedulable=True, cordoned=ours)
+        return bool(busy or starting)
+
+    def _state(self, node: Object) -> str | None:
+        """None for a node that has yet to start on this profile."""
+        return labels_of(node).get(STATE) if _record(node).get("profile") == self.profile else None
+
+    def _step(self, node: Object) -> Object:
+        state, labels = self._state(node), labels_of(node)
+        if state == "draining":
+            waiting_for = self._evict(node)
+            if not waiting_for:
+                # The config manager acts on a change of the label, so a second try has to clear it first.
+                node = change_node(self.client, node, lambda _: {"metadata": {"labels": {PROFILE: None}}})
+                return self._move(node, "applying", tainted=True, labels={PROFILE: self.profile, PROFILE_STATE: None})
+        elif state == "applying":
+            if labels.get(PROFILE_STATE) == "success":
+                return self._move(node, "verifying", tainted=False)
+            if labels.get(PROFILE_STATE) == "failure":
+                return self._fail(node, f"AMD's config manager could not apply {self.profile}; read its log on the node")
+            waiting_for = "AMD's config manager"
+        else:
+            found = int(node["status"].get("allocatable", {}).get("amd.com/gpu", 0))
+            if found and self.spec["devices"] in (0, found):
+                return self._move(node, "done", unschedulable=False if _record(node).get("cordoned") else None, cordoned=None)
+            waiting_for = f"{self.spec['devices']} devices (it offers {found})"
+        if time.time() - _record(node).get("since", 0) > self.spec["timeoutSeconds"]:
+            return self._fail(node, f"timed out while {state}, waiting for {waiting_for}")
+        return node
+
+    def _evict(self, node: Object) -> str:
+        """Through the eviction API, as the taint alone would ignore disruption budgets. Returns what is left."""
+        left = []
+        for pod in self.client.items("/api/v1/pods", fieldSelector=f"spec.nodeName={node['metadata']['name']}"):
+            metadata = pod["metadata"]
+            owners = {owner["kind"] for owner in metadata.get("ownerReferences", ())}
+            stays = any(entry.get("key") == TAINT["key"] for entry in pod["spec"].get("tolerations", ()))
+            if stays or owners & {"DaemonSet", "Node"} or pod["status"].get("phase") in ("Succeeded", "Failed"):
+                continue
+            left.append(f"{metadata['namespace']}/{metadata['name']}")
+            eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": metadata["name"]}}
+            try:
+                self.client.create(f"/api/v1/namespaces/{metadata['namespace']}/pods/{metadata['name']}/eviction", eviction)
+            except ApiError as error:
+                if error.status not in (404, 429):
+                    raise
+        return f"pods to leave ({', '.join(left[:3])})" if left else ""
+
+    def _fail(self, node: Object, reason: str) -> Object:
+        name = node["metadata"]["name"]
+        print(f"Pool {self.spec['pool']} is stopped. To resume: kubectl label node {name} {STATE}-")
+        return self._move(node, "failed", reason=reason)
+
+    def _move(
+        self,
+        node: Object,
+        state: str,
+        *,
+        unschedulable: bool | None = None,
+        tainted: bool | None = None,
+        labels: dict[str, str | None] | None = None,
+        **notes: object,
+    ) -> Object:
+        def patch(fresh: Object) -> Object:
+            record = _record(fresh) | {"profile": self.profile, "since": time.time(), "reason": None} | notes
+            text = json.dumps({key: value for key, value in record.items() if value is not None})
+            spec: Object = {} if unschedulable is None else {"unschedulable": unschedulable}
+            if tainted is not None:
+                others = [taint for taint in fresh["spec"].get("taints", []) if taint["key"] != TAINT["key"]]
+                spec["taints"] = [*others, TAINT] if tainted else others
+            return {"metadata": {"labels": {STATE: state, **(labels or {})}, "annotations": {RECORD: text}}, "spec": spec}
+
+        reason = f": {notes['reason']}" if "reason" in notes else ""
+        print(f"{node['metadata']['name']}: {state} ({self.profile}){reason}")
+        return change_node(self.client, node, patch)
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    client = Client.in_cluster()
+    rollouts = [Rollout(client, spec) for spec in settings()["rollouts"]]
+    while True:
+        busy = False
+        for rollout in rollouts:
+            try:
+                busy |= rollout.advance()
+            except ApiError as error:
+                print(f"{error}; trying again")
+        time.sleep(_BUSY_SECONDS if busy else _IDLE_SECONDS)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,15 @@
+"""The components. Their planning is pure; the ComponentResources load Pulumi when first used."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .resources import Addons, Foundation, GpuCluster, GpuOperator, HamiSharing, NetworkOperator, NodeLabels
+
+__all__ = ["Addons", "Foundation", "GpuCluster", "GpuOperator", "HamiSharing", "NetworkOperator", "NodeLabels"]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(name)
+    return getattr(import_module(".resources", __name__), name)

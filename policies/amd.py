@@ -1,0 +1,141 @@
+"""The traps of AMD's DeviceConfig and NetworkConfig."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from ..config import tables
+from ..config.facts import PARTITION_TAINT, PoolFacts
+from ..config.findings import Key, shown
+from ..config.values import as_map
+from .rule import Violation, rule
+from .scene import NFD, ObjectUse, Scene
+
+_KINDS = ("DeviceConfig", "NetworkConfig")
+_LEAVE_DURING_PARTITIONING = (
+    "devicePlugin.devicePluginTolerations",
+    "devicePlugin.nodeLabellerTolerations",
+    "metricsExporter.tolerations",
+    "testRunner.tolerations",
+)
+
+
+def _pool_of(scene: Scene, item: ObjectUse) -> PoolFacts | None:
+    return next(iter(scene.covered_by(item.get("spec.selector"))), None)
+
+
+def _driver_key(scene: Scene, item: ObjectUse, name: str) -> Key:
+    prefix = "driver" if item.kind == "DeviceConfig" else "fabric.driver"
+    return scene.key_for(item, _pool_of(scene, item), f"{prefix}.{name}")
+
+
+def _is_managed(item: ObjectUse) -> bool:
+    """Inside any `driver` block, the CRD defaults `enable` to true."""
+    return item.get("spec.driver") is not None and item.get("spec.driver.enable", True) is not False
+
+
+def _version_problem(version: Any) -> str | None:
+    match = re.fullmatch(r"([0-9]{1,4})\.([0-9]{1,4})(?:\.([0-9]{1,4}))?", version) if isinstance(version, str) else None
+    usual = tables.image("amd-driver").tag
+    if not match:
+        return f'Write one such as "6.4.2" or "{usual}".'
+    if (7, 1) <= (int(match[1]), int(match[2])) < (30, 0):
+        return f'From ROCm 7.1 the driver has numbers of its own: 30.20 goes with ROCm 7.1. Write one such as "{usual}".'
+    return f'Write "{match[1]}.{match[2]}".' if match[3] == "0" else None
+
+
+@rule("amd-driver-version", whole_cluster=True)
+def driver_version(scene: Scene) -> Iterator[Violation]:
+    """The driver's version is a folder name in AMD's repository, and the build fails if there is no such folder.
+
+    `6.4` exists and `6.4.0` does not; `7.1` is a ROCm version, whose driver is `30.20`. A managed driver must
+    state its version, as the default is too old for recent GPUs.
+    """
+    stated = [(pool.name, pool.spec.driver.version, pool.key("driver", "version")) for pool in scene.of("amd")]
+    for item in filter(_is_managed, scene.kinds("DeviceConfig")):
+        pool = _pool_of(scene, item)
+        stated.append((pool.name if pool else item.id, item.get("spec.driver.version", ""), _driver_key(scene, item, "version")))
+    for subject, version, key in stated:
+        if version is not None and (problem := _version_problem(version)):
+            yield Violation(subject, f"AMD publishes no driver {shown(version)}. {problem}", key)
+
+
+@rule("amd-managed-driver")
+def managed_driver(scene: Scene) -> Iterator[Violation]:
+    """KMM builds AMD's drivers on the cluster, for Ubuntu and RHEL only, and pushes them to a registry.
+
+    A managed driver needs such an OS and an `image` repository without a tag. The in-box module can be
+    blacklisted only beside a managed driver and the node labeller.
+    """
+    for item in scene.kinds(*_KINDS):
+        pool, image = _pool_of(scene, item), str(item.get("spec.driver.image", ""))
+        problems: list[tuple[str, str]] = []
+        if _is_managed(item):
+            if pool and "amd" not in pool.image.managed_drivers:
+                problems.append(("source", f"KMM cannot build a driver for {pool.image.title}. Install it on the host, and write host."))
+            if not image or "myUserName" in image:
+                problems.append(("image", "KMM needs a registry to push its build to. Write a repository, such as registry.example.com/amdgpu."))
+            elif (repository := re.sub(r"(@.*|:[^/]*)$", "", image)) != image:
+                problems.append(("image", f"Found {shown(image)}, but KMM adds a tag of its own. Write {shown(repository)}."))
+            if item.get("spec.driver.blacklist") and item.get("spec.devicePlugin.enableNodeLabeller") is False:
+                problems.append(("source", "The blacklist works only with devicePlugin.enableNodeLabeller. Turn that on."))
+        elif item.get("spec.driver.blacklist"):
+            problems.append(("source", "With no managed driver, a blacklist leaves the node without one. Set it to false."))
+        yield from (Violation(item.id, f"{item.id}: {text}", _driver_key(scene, item, name)) for name, text in problems)
+
+
+@rule("amd-selector")
+def selector_fits(scene: Scene) -> Iterator[Violation]:
+    """Physical devices and virtual functions get different labels, so the wrong one selects no node at all.
+
+    A pool with `virtual: true` has `amd-vgpu` and `amd-vnic`, and any other has `amd-gpu` and `amd-nic`. An
+    operand's own selector replaces the resource's, so it must repeat it.
+    """
+    for item in scene.kinds(*_KINDS):
+        selector, pool = as_map(item.get("spec.selector")), _pool_of(scene, item)
+        kinds = {name: name.startswith("amd-v") for key in selector if (name := key.removeprefix(NFD)).startswith("amd-") and key != name}
+        virtual = pool.spec.virtual if pool else next(iter(kinds.values()), False)
+        for name in (name for name, is_virtual in kinds.items() if is_virtual != virtual):
+            has = "virtual functions" if virtual else "physical devices"
+            text = f"{NFD}{name} is never on a node with {has}, so {item.id} selects nothing. Correct the label or the pool's `virtual`."
+            yield Violation(item.id, text, scene.key_for(item, pool, "selector"))
+        for operand in ("metricsExporter", "testRunner", "configManager", "draDriver"):
+            own = as_map(item.get(f"spec.{operand}.selector"))
+            if own and any(own.get(key) != value for key, value in selector.items()):
+                text = f"{operand}.selector replaces the selector of {item.id}, and would leave the pool. Repeat those labels in it."
+                yield Violation(item.id, text, scene.key_for(item))
+
+
+@rule("amd-operands")
+def operands_fit(scene: Scene) -> Iterator[Violation]:
+    """Some combinations of operands are accepted and then do nothing, or keep offering GPUs that are gone.
+
+    The test runner needs the exporter. The plugin, labeller, exporter and test runner must not tolerate the
+    partitioning taint, or they keep running and advertise the old layout.
+    """
+    for item in scene.kinds("DeviceConfig"):
+        if item.get("spec.testRunner.enable") and not item.get("spec.metricsExporter.enable"):
+            yield Violation(item.id, f"The test runner of {item.id} needs metricsExporter.enable. Turn it on.", scene.key_for(item))
+        for path in _LEAVE_DURING_PARTITIONING if item.get("spec.configManager.enable") else ():
+            if PARTITION_TAINT.tolerated_by(item.get(f"spec.{path}")):
+                text = f"{path} of {item.id} tolerates {PARTITION_TAINT}, so it would outlive a change of partitions. Narrow it."
+                yield Violation(item.id, text, scene.key_for(item, _pool_of(scene, item), "taints"))
+
+
+@rule("amd-operator-wiring", whole_cluster=True)
+def operator_wiring(scene: Scene) -> Iterator[Violation]:
+    """AMD's operator skips work without an error when a part that it counts on is off.
+
+    Managed drivers need `kmm.watch`. The GPU labels need `installdefaultNFDRule`.
+    The chart's default DeviceConfig must be off beside those of the pools.
+    """
+    for release in scene.uses("amd-gpu-operator"):
+        configs = scene.kinds("DeviceConfig")
+        needs = {
+            "kmm.watch": (any(map(_is_managed, configs)), True, "no driver would be installed"),
+            "installdefaultNFDRule": (bool(configs), True, "no node would get AMD's GPU label"),
+            "crds.defaultCR.install": (bool(configs), False, "the chart's own DeviceConfig would overlap the pools'"),
+        }
+        for switch, (matters, wanted, outcome) in needs.items():
+            if matters and release.is_on(switch) != wanted:
+                yield Violation(release.id, f"Set {switch} to {shown(wanted)}, or {outcome}.", release.value_key(switch))

@@ -1,0 +1,88 @@
+"""Values that Helm would take without a word, and the chart would ignore or misread."""
+
+from collections.abc import Iterator
+
+from ..config import chart_facts
+from ..config.chart_facts import ANY_KEY, SCALAR, UNREAD, ChartIndex
+from ..config.findings import Severity, dotted, nearest, shown
+from ..config.values import Unknown, leaves, walk
+from .rule import Violation, rule
+from .scene import ChartUse, Scene
+
+_SWITCH_NAMES = ("enabled", "enable", "create", "install")
+
+
+@rule("chart-values-key")
+def keys_are_read(scene: Scene) -> Iterator[Violation]:
+    """Helm accepts any key, so a misspelt one changes nothing and says nothing.
+
+    Every key must be one that the chart reads. For a version that gpufleet has no index of, this is a warning.
+    """
+    for release in scene.releases:
+        index = chart_facts.closest(release.chart, release.version)
+        if index is None:
+            continue
+        indexed = chart_facts.exact(release.chart, release.version) is not None
+        for path, value in leaves(release.values):
+            depth, node = index.follow(path)
+            if not _written_by_user(scene, release, path):
+                continue
+            if depth < len(path):
+                severity: Severity = "error" if indexed else "warning"
+                doubt = "" if indexed else f" That is so in {index.version}; gpufleet has no index of {release.version}."
+                text = f"{release.chart} never reads {dotted(path[: depth + 1])}.{doubt} {_advice(index, path, depth, node)}"
+                yield Violation(release.id, text, release.key("values", *path[: depth + 1]), severity)
+            elif node == UNREAD:
+                text = f"No template of {release.chart} {index.version} seems to read {dotted(path)}. Check that it has an effect."
+                yield Violation(release.id, text, release.key("values", *path), "warning")
+            elif isinstance(node, dict) and not isinstance(value, dict | list | Unknown) and ANY_KEY not in node:
+                text = f"Found {shown(value)}, but {release.chart} takes a map here, with keys such as {', '.join(list(node)[:6])}."
+                yield Violation(release.id, text, release.key("values", *path), "error" if indexed else "warning")
+
+
+def _written_by_user(scene: Scene, release: ChartUse, path: tuple[str, ...]) -> bool:
+    """Our own values are tested against each chart. An older version ignoring one is not the user's mistake."""
+    if not (release.from_stack_file and scene.facts):
+        return True
+    values = scene.facts.chart(release.chart).values
+    for part in path:
+        if not isinstance(values, dict) or part not in values:
+            return False
+        values = values[part]
+    return True
+
+
+def _advice(index: ChartIndex, path: tuple[str, ...], depth: int, node: object) -> str:
+    if node == SCALAR:
+        return f"Give {dotted(path[:depth])} a plain value."
+    siblings = [key for key in node if key != ANY_KEY] if isinstance(node, dict) else []
+    if close := nearest(path[depth], siblings):
+        return f"Did you mean {dotted((*path[:depth], close))}?"
+    same_name = [dotted(other) for other in index.paths() if other[-1] == path[depth] and len(other) <= depth + 1]
+    elsewhere = nearest(dotted(path[: depth + 1]), same_name, 0)
+    guess = f"The nearest real key is {elsewhere}. " if elsewhere else ""
+    return f"{guess}It reads these here: {', '.join(siblings[:40])}."
+
+
+@rule("chart-values-type")
+def types_fit(scene: Scene) -> Iterator[Violation]:
+    """To a Helm template the text "false" is true, so a quoted switch does the opposite of what it says.
+
+    Switches must be true or false without quotes, and the values of environment variables must be text.
+    """
+    for release in scene.releases:
+        index = chart_facts.closest(release.chart, release.version)
+        for path, value in walk(release.values) if release.chart else ():
+            if isinstance(value, str) and path and _is_switch(index, path, value):
+                word = "true" if value.lower() in ("true", "yes", "on") else "false"
+                text = f"Found the text {shown(value)}, which Helm counts as true unless it is empty. Write {word}, without quotes."
+                yield Violation(release.id, text, release.key("values", *path))
+            elif isinstance(value, int | float) and len(path) > 2 and (path[-3], path[-1]) == ("env", "value"):
+                text = f'Found {shown(value)}, but a variable\'s value is text. Write it in quotes: "{shown(value)}".'
+                yield Violation(release.id, text, release.key("values", *path))
+
+
+def _is_switch(index: ChartIndex | None, path: tuple[str | int, ...], value: str) -> bool:
+    if index and index.default(dotted(path)) is not None:
+        return True
+    return value.lower() in ("true", "false") and str(path[-1]).lower().endswith(_SWITCH_NAMES) and "/" not in str(path[-1])

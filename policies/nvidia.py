@@ -1,0 +1,127 @@
+"""Settings of NVIDIA's operator that install cleanly and then do not work."""
+
+import posixpath
+from collections.abc import Iterator
+
+from ..config import tables, versions
+from ..config.facts import PoolFacts
+from ..config.findings import Key
+from ..config.values import env_value
+from .rule import Violation, rule
+from .scene import ChartUse, Scene
+
+_CHART = "gpu-operator"
+_CONFLICTS_WITH_DRA = (26, 7, 0)
+
+
+def _has_cluster_driver(release: ChartUse) -> bool:
+    """A driver for every GPU node: the ClusterPolicy's own, or the chart's default NVIDIADriver."""
+    per_pool = release.is_on("driver.nvidiaDriverCRD.enabled") and not release.is_on("driver.nvidiaDriverCRD.deployDefaultCR")
+    return release.is_on("driver.enabled") and not per_pool
+
+
+def _drivers(scene: Scene, switch: str = "") -> Iterator[tuple[str, PoolFacts, Key]]:
+    """Each pool that gets a driver from the operator, with that driver's subject and the key to change."""
+    for release in scene.uses(_CHART):
+        if release.is_on(f"driver.{switch}") if switch else _has_cluster_driver(release):
+            yield from ((release.id, pool, release.value_key(f"driver.{switch or 'enabled'}")) for pool in scene.of("nvidia"))
+    for item in scene.kinds("NVIDIADriver"):
+        if not switch or item.get(f"spec.{switch}"):
+            pools = (pool for pool in scene.covered_by(item.get("spec.nodeSelector")) if pool.vendor == "nvidia")
+            yield from ((item.id, pool, scene.key_for(item, pool, "driver.source")) for pool in pools)
+
+
+@rule("managed-driver-os")
+def managed_driver_os(scene: Scene) -> Iterator[Violation]:
+    """NVIDIA has no driver image for Container-Optimized OS, Amazon Linux, Bottlerocket or Debian.
+
+    There the node brings the driver: leave `driver.source` at host and the chart's `driver.enabled` alone.
+    """
+    for subject, pool, key in _drivers(scene):
+        if "nvidia" not in pool.image.managed_drivers:
+            fix = "Write host." if key[-1:] == ("source",) else "Set driver.enabled to false, or remove the override."
+            text = f"The operator cannot install a driver on {pool.image.title} (pool {pool.name}). {fix}"
+            yield Violation(subject, text, key)
+
+
+@rule("one-driver", whole_cluster=True)
+def one_driver(scene: Scene) -> Iterator[Violation]:
+    """A node that two NVIDIADrivers match makes all of them not ready, and new nodes of any pool get no driver.
+
+    A pool whose `driver.source` is operator gets exactly one driver, and the operator must be set to serve it.
+    """
+    drivers = list(_drivers(scene))
+    for pool in scene.of("nvidia"):
+        found = [(subject, key) for subject, served, key in drivers if served is pool]
+        if len(found) > 1:
+            text = (
+                f"Pool {pool.name} would get drivers from {' and '.join(subject for subject, _ in found)}. "
+                "Keep one NVIDIADriver for each pool, and driver.nvidiaDriverCRD as gpufleet sets it."
+            )
+            yield Violation(pool.name, text, found[0][1])
+        for release in scene.uses(_CHART):
+            if pool.driver == "operator" and not release.is_on("driver.enabled"):
+                text = f"Pool {pool.name} would get no driver. If its nodes have one, write driver: {{source: host}} in the pool."
+                yield Violation(pool.name, text, release.value_key("driver.enabled"))
+
+
+@rule("no-peermem")
+def no_peermem(scene: Scene) -> Iterator[Violation]:
+    """nvidia-peermem waits for Mellanox's OFED, which EFA cannot use, and does not build for Grace's kernel.
+
+    Leave `rdma.enabled` false there: GPUDirect RDMA works through DMA-BUF.
+    """
+    for subject, pool, key in _drivers(scene, "rdma.enabled"):
+        if pool.fabric == "efa" or pool.accelerator.arch == "arm64":
+            cause = "beside EFA" if pool.fabric == "efa" else "on Grace"
+            text = f"nvidia-peermem does not work {cause} (pool {pool.name}). Set rdma.enabled to false; DMA-BUF replaces it."
+            yield Violation(subject, text, key)
+
+
+@rule("driver-install-dir")
+def driver_install_dir(scene: Scene) -> Iterator[Violation]:
+    """The container runtime refuses to mount `/` as the driver's folder, so no operand would start.
+
+    `hostPaths.driverInstallDir` must be the folder that the pools' drivers are in. A driver in the host's own
+    root needs no setting.
+    """
+    for release in scene.uses(_CHART):
+        path = "hostPaths.driverInstallDir"
+        folder = "/" + posixpath.normpath(f"/{release.get(path, '/run/nvidia/driver')}").strip("/")
+        roots = {pool.driver_root for pool in scene.of("nvidia") if pool.driver == "host"} - {"/"}
+        if folder == "/":
+            text = "The runtime refuses to mount /. Remove this key: a driver on the host is found without it."
+            yield Violation(release.id, text, release.value_key(path))
+        elif roots and folder not in roots and all(pool.driver == "host" for pool in scene.of("nvidia")):
+            yield Violation(release.id, f"The nodes' driver is in {roots.pop()}, not {folder}. Write that.", release.value_key(path))
+
+
+@rule("mofed-disabled")
+def mofed_disabled(scene: Scene) -> Iterator[Violation]:
+    """With MOFED_ENABLED on or unset, the device plugin can hand every RDMA device to every GPU container.
+
+    With any fabric, `devicePlugin.env` must set it to "false".
+    """
+    pool = next((pool for pool in scene.of("nvidia") if pool.fabric != "none"), None)
+    for release in scene.uses(_CHART):
+        if pool and release.is_on("devicePlugin.enabled") and env_value(release.get("devicePlugin.env"), "MOFED_ENABLED") != "false":
+            text = f'Pool {pool.name} has {pool.fabric}, so devicePlugin.env needs {{name: MOFED_ENABLED, value: "false"}}.'
+            yield Violation(release.id, text, release.value_key("devicePlugin.env"))
+
+
+@rule("dra-operator-conflict", whole_cluster=True)
+def dra_operator_conflict(scene: Scene) -> Iterator[Violation]:
+    """GPU operator v26.7.0 ships a ComputeDomain CRD that conflicts with the DRA driver's.
+
+    GB200 and GB300 pools need that driver, so they need another version of the operator.
+    """
+    pools = [pool.name for pool in scene.pools if pool.accelerator.multi_node_nvlink]
+    for release in scene.uses(_CHART):
+        version = versions.try_parse(release.version)
+        if version and version[:3] == _CONFLICTS_WITH_DRA and (pools or scene.uses("dra-driver-nvidia-gpu")):
+            whose = f", which pool {pools[0]} needs" if pools else ""
+            text = (
+                f"gpu-operator {release.version} ships a ComputeDomain CRD that conflicts with the DRA driver{whose}. "
+                f'Write "{tables.charts()[_CHART].version}", or v26.7.1 or later.'
+            )
+            yield Violation(release.id, text, release.key("version"))

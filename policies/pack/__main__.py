@@ -1,0 +1,3 @@
+from gpufleet.policies.crossguard import serve
+
+serve()

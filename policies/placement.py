@@ -1,0 +1,229 @@
+"""Selectors and tolerations: what must stay on the GPU pools, and what must reach them."""
+
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+from typing import Any
+
+from ..config import scheduling
+from ..config.chart_rows import Workload
+from ..config.facts import PoolFacts
+from ..config.findings import Key
+from ..config.values import Values, as_map, dig, maps_in
+from .rule import Violation, rule
+from .scene import NFD, ChartUse, ObjectUse, Scene
+
+_ON_EVERY_NODE = {f"{prefix}kubernetes.io/{name}" for prefix in ("", "beta.") for name in ("os", "arch")}
+_ANY_MELLANOX_CARD = f"{NFD}pci-15b3.present"
+_AMD_OPERANDS = {
+    "driver.enable": "driver.tolerations",
+    "devicePlugin.enableDevicePlugin": "devicePlugin.devicePluginTolerations",
+    "devicePlugin.enableNodeLabeller": "devicePlugin.nodeLabellerTolerations",
+    "metricsExporter.enable": "metricsExporter.tolerations",
+    "testRunner.enable": "testRunner.tolerations",
+    "configManager.enable": "configManager.configManagerTolerations",
+    "secondaryNetwork.cniPlugins.enable": "secondaryNetwork.cniPlugins.tolerations",
+}
+_SELECTOR_PATHS = {
+    "NVIDIADriver": "spec.nodeSelector",
+    "DeviceConfig": "spec.selector",
+    "NetworkConfig": "spec.selector",
+    "SriovNetworkNodePolicy": "spec.nodeSelector",
+}
+
+
+def narrows(selector: Any, terms: Sequence[Values] = (), ignoring: frozenset[str] = frozenset()) -> bool:
+    """Terms are alternatives, so every one of them has to narrow. Ruling nodes out does not."""
+    broad = _ON_EVERY_NODE | ignoring
+
+    def narrow(expression: Values) -> bool:
+        key, operator = expression.get("key"), expression.get("operator")
+        return str(key) not in broad and (operator == "In" or (operator == "Exists" and key != "kubernetes.io/hostname"))
+
+    return any(key not in broad for key in as_map(selector)) or (
+        bool(terms)
+        and all(any(map(narrow, maps_in(term.get("matchExpressions")) + maps_in(term.get("matchFields")))) for term in terms)
+    )
+
+
+def containers(pod: Any) -> list[Values]:
+    return [entry for key in ("initContainers", "containers", "ephemeralContainers") for entry in maps_in(dig(pod, key))]
+
+
+def is_privileged(pod: Any) -> bool:
+    return any(dig(container, "securityContext.privileged") for container in containers(pod))
+
+
+def pod_terms(pod: Any) -> list[Values]:
+    return scheduling.required_terms(dig(pod, "affinity.nodeAffinity"))
+
+
+@rule("privileged-daemonset-selector")
+def privileged_daemon_sets(scene: Scene) -> Iterator[Violation]:
+    """A privileged DaemonSet with no node selector is root on every node of the cluster.
+
+    It needs a selector or a required node affinity that really narrows: the OS or the architecture alone does not.
+    This also holds for the DaemonSets in charts that the catalog knows, and for those that operators make.
+    """
+    fix = "would run on every node. Give it a node selector that names its pool; the OS or architecture alone does not."
+    for item in scene.kinds("DaemonSet"):
+        pod = item.get("spec.template.spec")
+        if is_privileged(pod) and not narrows(dig(pod, "nodeSelector"), pod_terms(pod)):
+            yield Violation(item.id, f"The privileged {item.id} {fix}", scene.key_for(item))
+    for item in scene.kinds(*_SELECTOR_PATHS):
+        if not narrows(item.get(_SELECTOR_PATHS[item.kind])):
+            pool = next(iter(scene.covered_by(item.get(_SELECTOR_PATHS[item.kind]))), None)
+            yield Violation(item.id, f"The privileged pods of {item.id} {fix}", scene.key_for(item, pool, "selector"))
+    for release in scene.releases:
+        for workload in release.workloads():
+            if workload.privileged and workload.runs != "all" and not _chart_narrows(release, workload):
+                path = workload.selector_enabled if not release.is_on(workload.selector_enabled) else workload.selector
+                advice = fix if path or workload.affinity else "takes no selector and would run on every node. Turn it off."
+                key = release.value_key(path or workload.affinity or workload.enabled)
+                yield Violation(release.id, f"The privileged {workload.name} of {release.chart} {advice}", key)
+
+
+def _chart_narrows(release: ChartUse, workload: Workload) -> bool:
+    terms = release.terms_of(workload)
+    replaced = workload.affinity and release.get(f"{workload.affinity}.nodeAffinity.{scheduling.REQUIRED}") is not None
+    return narrows(release.selector_of(workload), terms) or (workload.narrow_by_default and not replaced)
+
+
+@rule("nic-policy-scope")
+def nic_policy(scene: Scene) -> Iterator[Violation]:
+    """Loading the NIC driver takes a node's links down, and deleting the NicClusterPolicy takes the fabric down.
+
+    The policy needs a node affinity for the GPU pools, not for every node with a Mellanox card. It must be named
+    `nic-cluster-policy`, and must not be a Helm hook, which deletes it on each upgrade.
+    """
+    for item in scene.kinds("NicClusterPolicy"):
+        terms = scheduling.required_terms(item.get("spec.nodeAffinity"))
+        problems = {
+            "would take every node with a Mellanox card. Set spec.nodeAffinity to the GPU pools' labels": not narrows(
+                {}, terms, frozenset({_ANY_MELLANOX_CARD})
+            ),
+            "is ignored under any other name than nic-cluster-policy. Rename it": item.get("metadata.name")
+            != "nic-cluster-policy",
+            "would be deleted on each upgrade. Remove the helm.sh/hook annotation": "helm.sh/hook"
+            in as_map(item.get("metadata.annotations")),
+        }
+        yield from (Violation(item.id, f"{item.id} {text}.", scene.key_for(item)) for text, found in problems.items() if found)
+
+
+@rule("node-tuning-selector")
+def node_tuning(scene: Scene) -> Iterator[Violation]:
+    """Node tuning without a selector tunes and reboots every node of the cluster.
+
+    Select a pool by its own labels. `nvidia.com/gpu.present` does not count: the GPU operator sets it later.
+    """
+    for item in scene.kinds("Skyhook", "NodeWright"):
+        selectors = as_map(item.get("spec.nodeSelectors"))
+        if not narrows(selectors.get("matchLabels"), [selectors], frozenset({"nvidia.com/gpu.present"})):
+            text = f"{item.id} selects no pool, so it would reboot every node. Set spec.nodeSelectors to one pool's labels."
+            yield Violation(item.id, text, scene.key_for(item))
+
+
+@rule("pool-selectors", whole_cluster=True)
+def pool_selectors(scene: Scene) -> Iterator[Violation]:
+    """A node in two pools gets two drivers or none, and a selector that waits for a driver never matches.
+
+    Pools that are certain to overlap are refused, and those that might are warned of. Give every pool the same
+    label key with a value of its own.
+    """
+    for pool in scene.pools:
+        late = [key for key in pool.selector if _set_after_driver(key, pool)]
+        if not narrows(pool.selector):
+            text = "This selector matches every node. Select by a label that only this pool's nodes have."
+            yield Violation(pool.name, text, pool.key("selector"))
+        elif late:
+            text = f"{late[0]} appears only once the operator serves the node, so it never would. Select by a label of your own."
+            yield Violation(pool.name, text, pool.key("selector"))
+    doubtful: set[str] = set()
+    for one, other in combinations(scene.pools, 2):
+        if scheduling.disjoint(one.selector, other.selector):
+            continue
+        fix = "Give both pools the same label key, with different values."
+        if scheduling.selects(one.selector, other.selector) or scheduling.selects(other.selector, one.selector):
+            yield Violation(other.name, f"Pools {one.name} and {other.name} select the same nodes. {fix}", other.key("selector"))
+        elif other.name not in doubtful and _same_hardware_is_possible(one, other):
+            doubtful.add(other.name)
+            text = f"A node with the labels of both would be in pools {one.name} and {other.name} at once. {fix}"
+            yield Violation(other.name, text, other.key("selector"), "warning")
+    yield from _controllers_have_nodes(scene)
+
+
+def _same_hardware_is_possible(one: PoolFacts, other: PoolFacts) -> bool:
+    """Two labels that each come from a different kind of GPU are never on one node."""
+    return not all(any(key.startswith(NFD) for key in pool.selector) for pool in (one, other))
+
+
+def _set_after_driver(key: str, pool: PoolFacts) -> bool:
+    if pool.vendor == "amd":
+        return key.startswith(("amd.com/gpu.", "beta.amd.com/gpu."))
+    discovered = key.startswith(("nvidia.com/gpu.", "nvidia.com/cuda.", "nvidia.com/mig."))
+    return discovered and key != "nvidia.com/gpu.present" and pool.driver == "operator"
+
+
+def _controllers_have_nodes(scene: Scene) -> Iterator[Violation]:
+    system = scene.facts.config.system if scene.facts else None
+    for pool in scene.pools:
+        if system and pool.name not in system.pools and scheduling.selects(pool.selector, system.selector):
+            text = f"Every node that this selects is in GPU pool {pool.name}. Select others, or list the pool under system.pools."
+            yield Violation(pool.name, text, ("system", "selector"))
+
+
+@rule("pool-taints-tolerated")
+def taints_tolerated(scene: Scene) -> Iterator[Violation]:
+    """A DaemonSet that does not tolerate a pool's taint skips the pool without a word, and its GPUs stay dark.
+
+    Whatever selects a pool must tolerate all of its taints. A list of tolerations in `values` replaces ours whole.
+    """
+    for release in scene.releases:
+        for workload in release.workloads():
+            tolerations = release.get(workload.tolerations) if workload.tolerations else None
+            if tolerations is None and workload.default_tolerates is not None:
+                tolerations = [{"key": key, "operator": "Exists"} for key in workload.default_tolerates]
+            if workload.runs != "system" and tolerations is not None:
+                pools = scene.covered_by(release.selector_of(workload), release.terms_of(workload))
+                pools = [pool for pool in pools if _is_for(release, workload, pool)]
+                what, key = f"The {workload.name} of {release.chart}", release.value_key(workload.tolerations)
+                yield from _untolerated(release.id, what, tolerations, pools, key)
+    for item in scene.objects:
+        for path, pools, built_in in _daemon_sets_of(scene, item):
+            tolerations = maps_in(item.get(path)) + [{"key": key, "operator": "Exists"} for key in built_in]
+            yield from _untolerated(item.id, f"{path} of {item.id}", tolerations, pools, scene.key_for(item))
+
+
+def _is_for(release: ChartUse, workload: Workload, pool: PoolFacts) -> bool:
+    if release.chart == "aws-efa-k8s-device-plugin":
+        return pool.fabric == "efa"
+    if release.chart == "dra-driver-nvidia-gpu":
+        return pool.accelerator.multi_node_nvlink
+    return workload.runs != "nvidia" or pool.vendor == "nvidia"
+
+
+def _daemon_sets_of(scene: Scene, item: ObjectUse) -> Iterator[tuple[str, list[PoolFacts], list[str]]]:
+    """Each tolerations path of an object, the pools that it is for, and the keys tolerated anyway."""
+    if item.kind == "DaemonSet":
+        pod = item.get("spec.template.spec")
+        if narrows(dig(pod, "nodeSelector"), pod_terms(pod)):
+            yield "spec.template.spec.tolerations", scene.covered_by(dig(pod, "nodeSelector"), pod_terms(pod)), []
+    elif item.kind == "NVIDIADriver":
+        pools = [pool for pool in scene.covered_by(item.get("spec.nodeSelector")) if pool.vendor == "nvidia"]
+        yield "spec.tolerations", pools, ["nvidia.com/gpu"]
+    elif item.kind == "NicClusterPolicy":
+        pools = scene.covered_by({_ANY_MELLANOX_CARD: "true"}, scheduling.required_terms(item.get("spec.nodeAffinity")))
+        yield "spec.tolerations", pools, ["nvidia.com/gpu"]
+    elif item.kind in ("DeviceConfig", "NetworkConfig"):
+        pools = scene.covered_by(item.get("spec.selector"))
+        for switch, path in _AMD_OPERANDS.items():
+            if item.get(f"spec.{switch}", switch.startswith("devicePlugin")):
+                yield f"spec.{path}", pools, []
+
+
+def _untolerated(subject: str, what: str, tolerations: Any, pools: Sequence[PoolFacts], key: Key) -> Iterator[Violation]:
+    for pool in pools:
+        for taint in pool.taints:
+            if taint.repels and not taint.tolerated_by(tolerations):
+                entry = ", ".join(f"{name}: {value}" for name, value in taint.toleration().items())
+                text = f"{what} does not tolerate {taint}, so it would skip pool {pool.name}. Add {{{entry}}}."
+                yield Violation(subject, text, key)

@@ -1,0 +1,88 @@
+"""Exactly one thing offers a node's GPUs."""
+
+from collections.abc import Iterator
+
+from ..config.facts import PoolFacts
+from ..config.findings import Key
+from .rule import Violation, rule
+from .scene import Scene
+
+
+@rule("one-device-plugin", whole_cluster=True)
+def one_device_plugin(scene: Scene) -> Iterator[Violation]:
+    """Two device plugins on a node overwrite each other's devices or hand one GPU out twice; with none it is dark.
+
+    Each pool gets exactly one of: the platform's plugin, its vendor's, HAMi's, or a DRA driver for whole GPUs.
+    Choose with the pool's `devicePlugin` and `sharing`, not with chart values.
+    """
+    offers = list(_offers(scene))
+    for pool in scene.pools:
+        found = [(name, key) for name, pools, key in offers if any(pool is other for other in pools)]
+        if pool.device_plugin == "platform":
+            found.insert(0, (f"that of {pool.image.title}", ()))
+        fix = "Choose one with the pool's devicePlugin and sharing, and remove the override."
+        if len(found) > 1:
+            text = f"Pool {pool.name} would get {len(found)} device plugins: {' and '.join(name for name, _ in found)}. {fix}"
+            yield Violation(pool.name, text, found[-1][1] or found[0][1] or pool.key())
+        elif not found and _owner_is_present(scene, pool):
+            yield Violation(pool.name, f"Pool {pool.name} would get no device plugin, so no GPUs. {fix}", pool.key())
+
+
+def _owner_is_present(scene: Scene, pool: PoolFacts) -> bool:
+    """A program may hold only some of the components, and then the plugin is another stack's."""
+    if pool.sharing == "hami":
+        return bool(scene.uses("hami"))
+    return bool(scene.uses("gpu-operator" if pool.vendor == "nvidia" else "amd-gpu-operator"))
+
+
+def _offers(scene: Scene) -> Iterator[tuple[str, list[PoolFacts], Key]]:
+    for release in scene.uses("gpu-operator"):
+        if release.is_on("devicePlugin.enabled"):
+            held_off = scene.covered_by({"nvidia.com/gpu.deploy.device-plugin": "false"})
+            pools = [pool for pool in scene.of("nvidia") if not any(pool is other for other in held_off)]
+            yield "the GPU operator's", pools, release.value_key("devicePlugin.enabled")
+    for release in scene.uses("dra-driver-nvidia-gpu"):
+        if release.is_on("resources.gpus.enabled"):
+            for workload in release.workloads():
+                if workload.privileged:
+                    pools = scene.covered_by(release.selector_of(workload), release.terms_of(workload))
+                    yield "the DRA driver", pools, release.value_key("resources.gpus.enabled")
+    for release in (*scene.uses("hami"), *scene.uses("hami-amd-device-plugin")):
+        for workload in release.workloads():
+            if workload.privileged:
+                pools = scene.covered_by(release.selector_of(workload))
+                yield f"that of {release.chart}", pools, release.value_key(workload.selector)
+    for release in scene.uses("amd-gpu-operator"):
+        if release.is_on("crds.defaultCR.install"):
+            pools = [pool for pool in scene.of("amd") if not pool.spec.virtual]
+            yield "that of the chart's default DeviceConfig", pools, release.value_key("crds.defaultCR.install")
+    for item in scene.kinds("DeviceConfig"):
+        pools = scene.covered_by(item.get("spec.selector"))
+        if item.get("spec.devicePlugin.enableDevicePlugin", True):
+            yield f"that of {item.id}", pools, scene.key_for(item)
+        if item.get("spec.draDriver.enable"):
+            yield f"the DRA driver of {item.id}", pools, scene.key_for(item)
+
+
+@rule("one-feature-discovery", whole_cluster=True)
+def one_feature_discovery(scene: Scene) -> Iterator[Violation]:
+    """Two copies of Node Feature Discovery remove each other's labels, and two of KMM fight over modules.
+
+    A cluster has one of each. Turn off the copies that the operators' charts bundle.
+    """
+    bundles = {
+        "Node Feature Discovery": {
+            "node-feature-discovery": "",
+            "gpu-operator": "nfd.enabled",
+            "network-operator": "nfd.enabled",
+            "amd-gpu-operator": "node-feature-discovery.enabled",
+            "amd-network-operator": "node-feature-discovery.enabled",
+        },
+        "KMM": {"amd-gpu-operator": "kmm.enabled", "amd-network-operator": "kmm.enabled"},
+    }
+    for what, switches in bundles.items():
+        having = [(use, switch) for chart, switch in switches.items() for use in scene.uses(chart) if use.is_on(switch)]
+        for release, switch in having[1:]:
+            fix = f"Set {switch} to false." if switch else "Remove one."
+            text = f"{release.id} would run a second {what}, beside that of {having[0][0].id}. {fix}"
+            yield Violation(release.id, text, release.value_key(switch))

@@ -1,0 +1,39 @@
+"""Know a Pulumi resource by what it is, whatever it is called."""
+
+import re
+from typing import Any
+
+from ..config import tables
+from ..config.plan import object_id
+from ..config.values import Unknown, Values, dig
+from .scene import ChartUse, ObjectUse
+
+CHART_TYPES = ("kubernetes:helm.sh/v3:Release", "kubernetes:helm.sh/v4:Chart")
+
+
+def chart_key(reference: str, repo: str = "") -> tuple[str, str]:
+    """The catalog's key for a name, `repo/name`, OCI reference, URL or path; and the version, if that has one."""
+    last = reference.partition("?")[0].partition("@")[0].rstrip("/").rpartition("/")[2]
+    match = re.fullmatch(r"(.+?)(?:[-:](v?[0-9]+\.[0-9]+\.[0-9]+[\w.+-]*?))?(?:\.tgz|\.tar\.gz)?", last)
+    name, version = (match[1], match[2] or "") if match else ("", "")
+    # ROCm publishes a different chart under the name of HAMi's AMD plugin.
+    if name == "amd-gpu" and "rocm.github.io" in f"{reference} {repo}".lower():
+        return "", version
+    return next((key for key, row in tables.charts().items() if row.chart == name), ""), version
+
+
+def subject(resource_type: str, name: str, props: Values, ours: bool) -> ChartUse | ObjectUse | None:
+    if resource_type in CHART_TYPES:
+        options = props.get("repositoryOpts")
+        repo = options.get("repo") if isinstance(options, dict) else ""
+        key, in_reference = chart_key(str(dig(props, "chart", "")), repo if isinstance(repo, str) else "")
+        version: Any = props.get("version")
+        stated = version if isinstance(version, Unknown) or version else in_reference
+        return ChartUse(key if ours else name, key, stated, props.get("values", {}), from_stack_file=ours)
+    if not resource_type.startswith("kubernetes:"):
+        return None
+    manifest = props | {"kind": resource_type.rpartition(":")[2]}
+    if manifest["kind"].endswith("Patch"):
+        # A patch holds a few fields, and says nothing about the rest.
+        return None
+    return ObjectUse(object_id(manifest) if ours else f"{manifest['kind']}/{name}", manifest)

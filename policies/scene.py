@@ -1,0 +1,136 @@
+"""What a rule looks at: releases, objects, and the pools that they are for."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from ..config import chart_facts, scheduling, tables
+from ..config.chart_rows import Workload
+from ..config.facts import Facts, PoolFacts
+from ..config.findings import Key, split_key
+from ..config.plan import Plan, object_id
+from ..config.values import Values, as_map, dig, known, walk
+
+NFD = "feature.node.kubernetes.io/"
+
+
+@dataclass(frozen=True)
+class ChartUse:
+    id: str
+    chart: str
+    """Its key in the catalog, or "" for a chart that the catalog does not have."""
+    stated_version: Any
+    values: Any
+    from_stack_file: bool = True
+
+    @property
+    def version(self) -> str:
+        return str(known(self.stated_version) or "")
+
+    def get(self, path: str, default: Any = None) -> Any:
+        return dig(self.values, path, default)
+
+    def is_on(self, path: str) -> bool:
+        return chart_facts.switched_on(self.chart, self.version, self.values, path)
+
+    def key(self, *path: str | int) -> Key:
+        return ("charts", self.chart, *path) if self.from_stack_file else path
+
+    def value_key(self, path: str) -> Key:
+        return self.key("values", *split_key(path))
+
+    def workloads(self) -> Iterator[Workload]:
+        rows = tables.charts()[self.chart].workloads if self.chart else ()
+        return (workload for workload in rows if self.is_on(workload.enabled))
+
+    def selector_of(self, workload: Workload) -> Values:
+        if not workload.selector or not self.is_on(workload.selector_enabled):
+            return {}
+        return workload.default_selector | as_map(self.get(workload.selector))
+
+    def terms_of(self, workload: Workload) -> list[Values]:
+        return scheduling.required_terms(self.get(f"{workload.affinity}.nodeAffinity")) if workload.affinity else []
+
+
+@dataclass(frozen=True)
+class ObjectUse:
+    id: str
+    manifest: Values
+
+    @property
+    def kind(self) -> str:
+        return self.manifest.get("kind", "")
+
+    def get(self, path: str, default: Any = None) -> Any:
+        return dig(self.manifest, path, default)
+
+    def pod_templates(self) -> Iterator[Values]:
+        """Wherever they are: in a Pod, a CronJob or a custom resource."""
+        for _, value in walk(self.manifest):
+            if isinstance(value, dict) and isinstance(value.get("spec"), dict) and "containers" in value["spec"]:
+                yield value
+
+
+@dataclass(frozen=True)
+class Scene:
+    releases: Sequence[ChartUse] = ()
+    objects: Sequence[ObjectUse] = ()
+    facts: Facts | None = None
+    node_labels: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+
+    @classmethod
+    def of_plan(cls, plan: Plan, facts: Facts) -> "Scene":
+        return cls(
+            [ChartUse(item.id, item.name, item.version, item.values) for item in (*plan.releases, *plan.existing)],
+            [ObjectUse(object_id(item.manifest), item.manifest) for item in plan.objects],
+            facts,
+            plan.node_labels,
+        )
+
+    @property
+    def pools(self) -> Sequence[PoolFacts]:
+        return self.facts.pools if self.facts else ()
+
+    def of(self, vendor: str) -> list[PoolFacts]:
+        return [pool for pool in self.pools if pool.vendor == vendor]
+
+    def uses(self, chart: str) -> list[ChartUse]:
+        return [release for release in self.releases if release.chart == chart]
+
+    def kinds(self, *kinds: str) -> list[ObjectUse]:
+        return [item for item in self.objects if item.kind in kinds]
+
+    @cached_property
+    def labels(self) -> dict[str, dict[str, str]]:
+        """For each pool, the labels that its nodes are certain to have once the stack is up."""
+        return {
+            pool.name: _hardware_labels(pool) | pool.selector | dict(self.node_labels.get(pool.name, {}))
+            for pool in self.pools
+        }
+
+    def covered_by(self, selector: Any, terms: Sequence[Values] = ()) -> list[PoolFacts]:
+        """The pools whose every node the selector and the affinity take."""
+        wanted = as_map(selector)
+        return [
+            pool
+            for pool in self.pools
+            if scheduling.selects(wanted, self.labels[pool.name]) and scheduling.admits(terms, self.labels[pool.name])
+        ]
+
+    def key_for(self, item: ObjectUse, pool: PoolFacts | None = None, path: str = "") -> Key:
+        """Where the user changes it: in their patch if they have one, else in the pool."""
+        if self.facts and item.id in self.facts.config.patches:
+            return ("patches", item.id)
+        return pool.key(*split_key(path)) if pool else ()
+
+
+def _hardware_labels(pool: PoolFacts) -> dict[str, str]:
+    if pool.vendor == "nvidia":
+        found = [f"{NFD}pci-10de.present", "nvidia.com/gpu.present", "nvidia.com/gpu.deploy.client"]
+    else:
+        virtual = "v" if pool.spec.virtual else ""
+        found = [f"{NFD}amd-{virtual}gpu", *([f"{NFD}amd-{virtual}nic"] if pool.fabric == "ainic" else [])]
+    if pool.fabric in ("infiniband", "roce"):
+        found.append(f"{NFD}pci-15b3.present")
+    return dict.fromkeys(found, "true") | {"kubernetes.io/os": "linux", "kubernetes.io/arch": pool.accelerator.arch}

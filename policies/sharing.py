@@ -1,0 +1,153 @@
+"""Sharing methods that exclude each other, and pods that HAMi would refuse or misread."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import yaml
+
+from ..config import slices, versions
+from ..config.facts import SHARING_LABEL
+from ..config.findings import shown
+from ..config.values import Values, as_map, dig, maps_in
+from ..config.yaml_reader import Loader
+from .placement import containers, is_privileged
+from .rule import Violation, rule
+from .scene import ChartUse, Scene
+
+_MIXED_MIG_BUG = ("570.124.06", "570.172.08")
+
+
+def _parsed(text: Any) -> Values:
+    try:
+        return as_map(yaml.load(text, Loader)) if isinstance(text, str) else {}
+    except yaml.YAMLError:
+        return {}
+
+
+@rule("sharing-combination", whole_cluster=True)
+def combinations(scene: Scene) -> Iterator[Violation]:
+    """Two ways of sharing on one node both think that they own the card.
+
+    Refused: time-slicing with MPS; MPS with MIG; HAMi's own MIG beside the MIG manager; mixed MIG on drivers
+    570.124.06 to 570.158.01; HAMi with AMD's partitions or `mixed` names; NPS4 without CPX; and two memory modes,
+    or unlike partitions under `single` names, in one profile.
+    """
+    for release in scene.uses("gpu-operator"):
+        yield from _plugin_entries(release)
+        for hami in scene.uses("hami"):
+            nodes = maps_in(_parsed(hami.get("devicePlugin.nodeConfiguration.config")).get("nodeconfig"))
+            if release.is_on("migManager.enabled") and any(node.get("operatingmode") == "mig" for node in nodes):
+                text = "HAMi's operatingmode mig and the operator's MIG manager would both own the layout. Use sharing mode mig."
+                yield Violation(hami.id, text, hami.value_key("devicePlugin.nodeConfiguration.config"))
+    for pool in scene.pools:
+        driver = versions.try_parse(pool.spec.driver.version)
+        first, fixed = map(versions.parse, _MIXED_MIG_BUG)
+        if driver and first <= driver < fixed and slices.mig_strategy(pool) == "mixed":
+            text = f'Mixed MIG leaves pods Pending on driver {pool.spec.driver.version}. Write "{_MIXED_MIG_BUG[1]}" or later.'
+            yield Violation(pool.name, text, pool.key("driver", "version"))
+    yield from _partitions(scene)
+
+
+def _plugin_entries(release: ChartUse) -> Iterator[Violation]:
+    for name, text in as_map(release.get("devicePlugin.config.data")).items():
+        entry = _parsed(text)
+        strategy = release.get("mig.strategy", "single") or dig(entry, "flags.migStrategy")
+        shared = maps_in(dig(entry, "sharing.mps.resources"))
+        key = release.key("values", "devicePlugin", "config", "data", name)
+        if shared and dig(entry, "sharing.timeSlicing"):
+            yield Violation(release.id, f"Plugin entry {name} has both time-slicing and MPS. Keep one.", key)
+        elif shared and (strategy == "mixed" or any("mig-" in str(resource.get("name")) for resource in shared)):
+            text = f"Plugin entry {name} has MPS, which works neither on MIG devices nor under mig.strategy mixed. Use time-slicing."
+            yield Violation(release.id, text, key)
+
+
+def _partitions(scene: Scene) -> Iterator[Violation]:
+    config_maps = {(item.get("metadata.namespace"), item.get("metadata.name")): item for item in scene.kinds("ConfigMap")}
+    for item in scene.kinds("DeviceConfig"):
+        mixed_names = item.get("spec.devicePlugin.devicePluginArguments.resource_naming_strategy") == "mixed"
+        partitions = item.get("spec.configManager.enable")
+        for pool in scene.covered_by(item.get("spec.selector")):
+            if pool.sharing == "hami" and (mixed_names or partitions):
+                what = "partitioned cards" if partitions else "`mixed` resource names"
+                yield Violation(item.id, f"HAMi cannot serve {what} (pool {pool.name}). Choose one mode.", scene.key_for(item, pool))
+        source = config_maps.get((item.get("metadata.namespace"), str(item.get("spec.configManager.config.name"))))
+        profiles = as_map(_parsed(source.get('data."config.json"')).get("gpu-config-profiles")) if source and partitions else {}
+        for name, profile in profiles.items():
+            if source and (problem := _profile_problem(maps_in(dig(profile, "profiles")), mixed_names)):
+                yield Violation(source.id, f"Partition profile {name} {problem}.", scene.key_for(source))
+
+
+def _profile_problem(entries: list[Values], mixed_names: bool) -> str | None:
+    pairs = {(str(entry.get("computePartition")), str(entry.get("memoryPartition"))) for entry in entries}
+    if any(memory == "NPS4" and compute != "CPX" for compute, memory in pairs):
+        return "has NPS4 without CPX. Pair NPS4 with CPX only"
+    if len({memory for _, memory in pairs}) > 1:
+        return "has two memory modes, but a node has one. Keep one"
+    if len(pairs) > 1 and not mixed_names:
+        return "has unlike partitions, which `single` names cannot offer. Keep one compute mode"
+    return None
+
+
+@rule("hami-wiring", whole_cluster=True)
+def hami_wiring(scene: Scene) -> Iterator[Violation]:
+    """HAMi's defaults capture every GPU pod in the cluster and open its metrics on every node.
+
+    Beside pools that do not share, its webhook needs an object or namespace selector. Its Services must not be
+    NodePorts, its three hook paths must agree, and NVIDIA's NRI plugin, which removes its runtime class, must be off.
+    """
+    for release in scene.uses("hami"):
+        webhook = as_map(release.get("scheduler.admissionWebhook"))
+        scoped = any(dig(webhook, (kind, form)) for kind in ("objectSelector", "namespaceSelector") for form in ("matchExpressions", "matchLabels"))
+        others = [pool.name for pool in scene.pools if pool.sharing != "hami"]
+        if others and not scoped and release.is_on("scheduler.admissionWebhook.enabled"):
+            text = f"The webhook would capture pods meant for pool {others[0]} and refuse them. Scope it to the label {SHARING_LABEL}."
+            yield Violation(release.id, text, release.value_key("scheduler.admissionWebhook.objectSelector"))
+        for owner in ("scheduler", *(["devicePlugin"] if release.is_on("devicePlugin.enabled") else [])):
+            if release.get(f"{owner}.service.type", "NodePort") != "ClusterIP":
+                text = f"The {owner} Service would expose metrics without a password. Write ClusterIP."
+                yield Violation(release.id, text, release.value_key(f"{owner}.service.type"))
+        hooks = release.get("global.gpuHookPath", "/usr/local")
+        for path, below in (("devicePlugin.libPath", "vgpu"), ("devicePlugin.monitor.ctrPath", "vgpu/containers")):
+            if release.get(path, f"/usr/local/{below}") != f"{hooks}/{below}":
+                yield Violation(release.id, f"It must follow global.gpuHookPath. Write {hooks}/{below}.", release.value_key(path))
+        for operator in scene.uses("gpu-operator"):
+            if operator.is_on("cdi.nriPluginEnabled") and release.get("devicePlugin.runtimeClassName"):
+                text = "The NRI plugin deletes the runtime class that HAMi needs. Set it to false."
+                yield Violation(operator.id, text, operator.value_key("cdi.nriPluginEnabled"))
+
+
+@rule("hami-workload")
+def hami_workloads(scene: Scene) -> Iterator[Violation]:
+    """HAMi drops a memory request with a unit, and its webhook denies some pods only when they are created.
+
+    `gpumem` is a plain number of MiB. AMD's `gpucores` is 1 to 100, and NVIDIA's 0 to 100. A GPU pod under HAMi
+    may be neither privileged nor pinned with `nodeName`.
+    """
+    all_share = bool(scene.pools) and all(pool.sharing == "hami" for pool in scene.pools)
+    for item in scene.objects:
+        problems = list(_amount_problems(as_map(item.get("spec.hard")))) if item.kind == "ResourceQuota" else []
+        for template in item.pod_templates():
+            pod = template["spec"]
+            asked = [as_map(dig(entry, ("resources", kind))) for entry in containers(pod) for kind in ("limits", "requests")]
+            problems += [problem for amounts in asked for problem in _amount_problems(amounts)]
+            names = {name for amounts in asked for name in amounts if re.match(r"(nvidia|amd)\.com/gpu", name)}
+            labels = as_map(dig(template, "metadata.labels"))
+            sliced = any(not name.endswith("/gpu") for name in names) or labels.get(SHARING_LABEL) == "hami"
+            if names and (sliced or all_share) and labels.get("hami.io/webhook") != "ignore":
+                if is_privileged(pod):
+                    problems.append("HAMi denies a GPU pod with a privileged container. Drop the privilege")
+                if pod.get("nodeName"):
+                    problems.append("HAMi denies a GPU pod with nodeName. Use a nodeSelector on kubernetes.io/hostname")
+        yield from (Violation(item.id, f"{item.id}: {problem}.", scene.key_for(item)) for problem in problems)
+
+
+def _amount_problems(amounts: Values) -> Iterator[str]:
+    for name, amount in amounts.items():
+        if name.endswith(".com/gpumem") and not str(amount).isdigit():
+            size = re.fullmatch(r"([0-9]{1,9})(G|M)i?", str(amount))
+            example = int(size[1]) * (1024 if size[2] == "G" else 1) if size else 10240
+            yield f"{name} is {shown(amount)}, but HAMi takes a plain number of MiB. Write {example}"
+        least = {"amd.com/gpucores": 1, "nvidia.com/gpucores": 0}.get(name)
+        if least is not None and not (str(amount).isdecimal() and least <= int(str(amount)[:9]) <= 100):
+            yield f"{name} is {shown(amount)}, but HAMi takes a percentage. Write {least} to 100"
