@@ -96,17 +96,25 @@ class Client:
             connection.close()
 
     def request(
-        self, method: str, path: str, body: Any = None, query: Object | None = None, content_type: str = "application/json"
+        self,
+        method: str,
+        path: str,
+        body: Any = None,
+        query: Object | None = None,
+        content_type: str = "application/json",
+        attempts: int = _ATTEMPTS,
     ) -> bytes:
         target = f"{path}?{urlencode(query)}" if query else path
         payload = None if body is None else json.dumps(body).encode()
         failure = ApiError(0, "")
-        for attempt in range(_ATTEMPTS):
+        for attempt in range(attempts):
             pause = min(0.05 * 3**attempt, 5) if attempt else 0
             try:
                 if getattr(self._local, "connection", None) is None:
                     self._local.connection = self._connect(60)
-                self._local.connection.request(method, target, payload, self._headers() | {"Content-Type": content_type})
+                self._local.connection.request(
+                    method, target, payload, self._headers() | {"Content-Type": content_type}
+                )
                 response = self._local.connection.getresponse()
                 content = response.read()
             except (OSError, http.client.HTTPException) as error:
@@ -120,7 +128,7 @@ class Client:
                     break
                 wait = response.getheader("Retry-After", "")
                 pause = min(int(wait), 30) if wait.isdigit() else pause
-            time.sleep(pause)
+            time.sleep(pause if attempt + 1 < attempts else 0)
         raise failure
 
     def _connect(self, timeout: float) -> http.client.HTTPSConnection:

@@ -71,12 +71,16 @@ class Rollout:
             if labels.get(PROFILE_STATE) == "success":
                 return self._move(node, "verifying", tainted=False)
             if labels.get(PROFILE_STATE) == "failure":
-                return self._fail(node, f"AMD's config manager could not apply {self.profile}; read its log on the node")
+                return self._fail(
+                    node, f"AMD's config manager could not apply {self.profile}; read its log on the node"
+                )
             waiting_for = "AMD's config manager"
         else:
             found = int(node["status"].get("allocatable", {}).get("amd.com/gpu", 0))
             if found and self.spec["devices"] in (0, found):
-                return self._move(node, "done", unschedulable=False if _record(node).get("cordoned") else None, cordoned=None)
+                return self._move(
+                    node, "done", unschedulable=False if _record(node).get("cordoned") else None, cordoned=None
+                )
             waiting_for = f"{self.spec['devices']} devices (it offers {found})"
         if time.time() - _record(node).get("since", 0) > self.spec["timeoutSeconds"]:
             return self._fail(node, f"timed out while {state}, waiting for {waiting_for}")
@@ -94,7 +98,9 @@ class Rollout:
             left.append(f"{metadata['namespace']}/{metadata['name']}")
             eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": metadata["name"]}}
             try:
-                self.client.create(f"/api/v1/namespaces/{metadata['namespace']}/pods/{metadata['name']}/eviction", eviction)
+                self.client.create(
+                    f"/api/v1/namespaces/{metadata['namespace']}/pods/{metadata['name']}/eviction", eviction
+                )
             except ApiError as error:
                 if error.status not in (404, 429):
                     raise
@@ -122,7 +128,10 @@ class Rollout:
             if tainted is not None:
                 others = [taint for taint in fresh["spec"].get("taints", []) if taint["key"] != TAINT["key"]]
                 spec["taints"] = [*others, TAINT] if tainted else others
-            return {"metadata": {"labels": {STATE: state, **(labels or {})}, "annotations": {RECORD: text}}, "spec": spec}
+            return {
+                "metadata": {"labels": {STATE: state, **(labels or {})}, "annotations": {RECORD: text}},
+                "spec": spec,
+            }
 
         reason = f": {notes['reason']}" if "reason" in notes else ""
         print(f"{node['metadata']['name']}: {state} ({self.profile}){reason}")

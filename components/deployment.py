@@ -40,7 +40,9 @@ class Deployment:
 
     def context(self) -> Values:
         """The component's inputs, from which the policy pack learns the pools."""
-        cluster = self.config.model_dump(mode="json", by_alias=True, exclude_unset=True, exclude={"context", "charts_dir"})
+        cluster = self.config.model_dump(
+            mode="json", by_alias=True, exclude_unset=True, exclude={"context", "charts_dir"}
+        )
         return {"cluster": cluster, "nodeLabels": self.plan.node_labels}
 
     def installed(self, parts: Collection[str]) -> dict[str, Values]:
@@ -64,7 +66,9 @@ class Deployment:
                     name = f"{self.name}-{item.id}"
                     make = self._release if isinstance(item, Release) else self._object
                     self.resources[item.id] = make(name, item, options(item))  # type: ignore[arg-type]
-        existing = {f"{self.name}-{item.id}": options(item) for item in self.plan.existing if item.component in components}
+        existing = {
+            f"{self.name}-{item.id}": options(item) for item in self.plan.existing if item.component in components
+        }
         handover.hand_over(f"gpufleet:{type(owner).__name__}:{self.name}", existing)
 
     def _provider(self, owner: pulumi.ComponentResource) -> pulumi.ProviderResource:
@@ -90,23 +94,17 @@ class Deployment:
         return pulumi.ProviderResource("kubernetes", self.name, settings, options)
 
     def _release(self, name: str, release: Release, options: pulumi.ResourceOptions) -> pulumi.Resource:
-        chart, repository = release.chart, None
+        chart, repo = release.source
         if self.config.charts_dir:
-            chart = f"{self.config.charts_dir.rstrip('/')}/{release.chart}-{release.version}.tgz"
+            chart, repo = f"{self.config.charts_dir.rstrip('/')}/{release.chart}-{release.version}.tgz", None
             if not Path(chart).is_file():
                 raise refusal([Finding("invalid-config", f"There is no {chart}. Put the chart there.", ("chartsDir",))])
-        elif release.repo.startswith("oci://"):
-            chart = f"{release.repo}/{release.chart}"
-        elif release.repo.endswith(".tgz"):
-            chart = release.repo
-        else:
-            repository = kubernetes.helm.v3.RepositoryOptsArgs(repo=release.repo)
         return kubernetes.helm.v3.Release(
             name,
             name=release.name,
             namespace=release.namespace,
             chart=chart,
-            repository_opts=repository,
+            repository_opts=kubernetes.helm.v3.RepositoryOptsArgs(repo=repo) if repo else None,
             version=release.version,
             values=release.values,
             reset_values=True,

@@ -26,7 +26,9 @@ def hand_over(output_name: str, existing: Mapping[str, pulumi.ResourceOptions]) 
                 name = urn.rpartition("::")[2]
                 if resource["type"] == _RELEASE and name in existing and name not in done:
                     release_id = f"{resource['outputs']['namespace']}/{resource['outputs']['name']}"
-                    pulumi.log.info(f"Handing {release_id} over: it stays installed, and gpufleet no longer manages it.")
+                    pulumi.log.info(
+                        f"Handing {release_id} over: it stays installed, and gpufleet no longer manages it."
+                    )
                     reads.append(kubernetes.helm.v3.Release.get(name, release_id, existing[name]).urn)
     # Recorded only after the reads, so that an `up` that is cut short repeats them.
     pulumi.export(output_name, pulumi.Output.all(*reads).apply(lambda _: {"existing": sorted(existing)}))

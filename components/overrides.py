@@ -26,14 +26,18 @@ def unused(config: ClusterConfig, releases: Sequence[Release], objects: Sequence
     by_id = {item.id: item for item in objects}
     for name, patch in config.patches.items():
         if name not in by_id:
-            yield Finding("unknown-name", f"The plan has no object {shown(name)}. {choose_from(name, by_id)}", ("patches", name))
+            yield Finding(
+                "unknown-name", f"The plan has no object {shown(name)}. {choose_from(name, by_id)}", ("patches", name)
+            )
         elif _renames(by_id[name], patch):
             text = "A patch cannot change an object's apiVersion, kind, name or namespace. Remove that from it."
             yield Finding("invalid-config", text, ("patches", name))
     planned = {release.name for release in releases}
     for key, settings in config.charts.items():
         if key not in planned and not settings.existing:
-            text = "Nothing in this stack needs that chart, so this has no effect. An add-on is switched on under addons."
+            text = (
+                "Nothing in this stack needs that chart, so this has no effect. An add-on is switched on under addons."
+            )
             yield Finding("unused-setting", text, ("charts", key), "warning")
         if settings.existing and settings.values:
             text = "gpufleet never changes an existing release, so these values have no effect. Remove them."

@@ -70,6 +70,7 @@ class Part:
             ),
             component=self.component,
             runs_on="; ".join(filter(None, (placed.description, runs_on))),
+            version_from=("stack file", f"charts.{key}.version") if settings.version else Release.version_from,
         )
         self.releases.append(release)
         self.needed_charts |= set(row.needs)

@@ -63,7 +63,10 @@ class PodRequest:
             "tolerations": scheduling.tolerations(self.pool.taints),
             "initContainers": self.sidecars,
             "containers": [without_empty(main)],
-            "volumes": [{"name": "shared-memory", "emptyDir": {"medium": "Memory"}}, *manifests.host_paths(self.host_paths)],
+            "volumes": [
+                {"name": "shared-memory", "emptyDir": {"medium": "Memory"}},
+                *manifests.host_paths(self.host_paths),
+            ],
             "resourceClaims": [claim | {"resourceClaimTemplateName": compute_domain} for claim in claims],
             **pod,
         }
@@ -101,6 +104,11 @@ def torch_image(pool: PoolFacts) -> str:
     return str(tables.image(f"torch-{pool.vendor}{on_arm}"))
 
 
+def fabric_resource(pool: PoolFacts) -> str | None:
+    """What a node offers once its fabric works. GKE's NICs are networks, not resources."""
+    return (mellanox.RESOURCES | {"efa": efa.RESOURCE, "ainic": ainic.resource(pool)}).get(pool.fabric)
+
+
 def one_device(facts: Facts, pool: PoolFacts) -> PodRequest:
     """One card, or one slice of one where the pool shares."""
     request = PodRequest(pool, {next(iter(slices.devices_per_gpu(pool))): 1})
@@ -121,7 +129,14 @@ def for_training(facts: Facts, pool: PoolFacts) -> PodRequest:
         return request
     request.resources[pool.gpu_resource] = pool.gpus or 1
     request.lock_memory = pool.fabric not in ("none", "tcpxo")
-    add_fabric = {"infiniband": _mellanox, "roce": _mellanox, "efa": _efa, "tcpxo": _tcpxo, "gib": _gib, "ainic": _ainic}
+    add_fabric = {
+        "infiniband": _mellanox,
+        "roce": _mellanox,
+        "efa": _efa,
+        "tcpxo": _tcpxo,
+        "gib": _gib,
+        "ainic": _ainic,
+    }
     if pool.fabric in add_fabric:
         add_fabric[pool.fabric](facts, request)
     return request
@@ -158,7 +173,12 @@ def _gke_interfaces(request: PodRequest, first: int) -> None:
 
 def _tcpxo(_: Facts, request: PodRequest) -> None:
     _gke_interfaces(request, first=1)
-    devices = [*(f"nvidia{index}" for index in range(request.processes)), "nvidiactl", "nvidia-uvm", "dmabuf_import_helper"]
+    devices = [
+        *(f"nvidia{index}" for index in range(request.processes)),
+        "nvidiactl",
+        "nvidia-uvm",
+        "dmabuf_import_helper",
+    ]
     request.annotations["devices.gke.io/container.tcpxo-daemon"] = "".join(f"- path: /dev/{name}\n" for name in devices)
     request.env["NCCL_FASTRAK_LLCM_DEVICE_DIRECTORY"] = gke.APERTURES
     request.setup = "NCCL_LIB_DIR=/usr/local/nvidia/lib64; . /usr/local/nvidia/lib64/nccl-env-profile.sh"

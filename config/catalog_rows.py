@@ -4,7 +4,21 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from .fields import Count, FabricKind, Flag, Folded, Model, OneOrMany, Platform, Text, Vendor, VersionText, Whole, Word, Words
+from .fields import (
+    Count,
+    FabricKind,
+    Flag,
+    Folded,
+    Model,
+    OneOrMany,
+    Platform,
+    Text,
+    Vendor,
+    VersionText,
+    Whole,
+    Word,
+    Words,
+)
 
 
 class Accelerator(Model):

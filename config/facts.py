@@ -105,15 +105,10 @@ class PoolFacts:
     @property
     def cards(self) -> list[tuple[str, int]]:
         """Each model and memory size that a node of the pool may have."""
-        sizes = [(row.accelerator, row.memory) for row in self.machines.values()]
+        stated = [(row.accelerator, row.memory or self.spec.gpu_memory) for row in self.machines.values()]
+        stated = stated or [(name, self.spec.gpu_memory) for name in self.accelerators]
         return sorted(
-            {
-                (name, size)
-                for name, known in sizes or [(name, None) for name in self.accelerators]
-                for size in (
-                    [chosen] if (chosen := known or self.spec.gpu_memory) else self.accelerators[name].memory
-                )
-            }
+            {(name, size) for name, one in stated for size in ([one] if one else self.accelerators[name].memory)}
         )
 
     @cached_property

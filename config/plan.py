@@ -34,10 +34,18 @@ class Release:
     after: tuple[str, ...] = ()
     component: str = ""
     runs_on: str = ""
+    version_from: tuple[str, str] = ("catalog (all)", "gpufleet's pin")
 
     @property
     def id(self) -> str:
         return self.name
+
+    @property
+    def source(self) -> tuple[str, str | None]:
+        """The chart and the repository as Helm takes them: an OCI reference or an archive's address stands alone."""
+        if self.repo.startswith("oci://"):
+            return f"{self.repo}/{self.chart}", None
+        return (self.repo, None) if self.repo.endswith(".tgz") else (self.chart, self.repo)
 
     @cached_property
     def values(self) -> Values:

@@ -68,7 +68,9 @@ class Signing(Model):
 
 
 class Driver(Model):
-    source: DriverSource | None = Field(None, description="Who installs the driver. The default follows the node image.")
+    source: DriverSource | None = Field(
+        None, description="Who installs the driver. The default follows the node image."
+    )
     version: Tag | None = Field(None, description="The driver's version, in quotes.")
     upgrade: Annotated[Upgrade, shorthand("mode", str, Upgrade)] = Field(
         default_factory=Upgrade, description="How a new driver version reaches running nodes."
@@ -126,7 +128,9 @@ class Sharing(Model):
     replicas: Annotated[int, Field(strict=True, ge=2, le=1000)] | None = Field(
         None, description="time-slicing, mps: pods per card (default 4). mig: time-slice each instance."
     )
-    compute: Annotated[Literal["spx", "dpx", "qpx", "cpx"], Folded] = Field("cpx", description="partition: compute mode.")
+    compute: Annotated[Literal["spx", "dpx", "qpx", "cpx"], Folded] = Field(
+        "cpx", description="partition: compute mode."
+    )
     memory: Annotated[Literal["nps1", "nps2", "nps4"], Folded] | None = Field(
         None, description="partition: memory mode. The default is the first that the card takes with the compute mode."
     )

@@ -51,7 +51,9 @@ def _region(facts: Facts) -> Iterator[Finding]:
     if config.region is None:
         yield Finding("invalid-config", "This key is required on eks. Add it, such as region: us-east-1.", ("region",))
     elif eks_registry(config) is None:
-        text = f"Unknown AWS region {shown(config.region)}. {choose_from(config.region, tables.table('eks_registries'))}"
+        text = (
+            f"Unknown AWS region {shown(config.region)}. {choose_from(config.region, tables.table('eks_registries'))}"
+        )
         yield Finding("unknown-name", f"{text} A new region goes under catalog.eksRegistries.", ("region",))
 
 

@@ -80,7 +80,9 @@ class _Resolver:
                 self.report("impossible-mix", "accelerator", text)
             if self.pool.virtual and not row.virtual:
                 able = ", ".join(model for model, other in known.items() if other.virtual)
-                self.report("impossible-mix", "virtual", f"{name} has no virtual functions ({able} do). Remove this key.")
+                self.report(
+                    "impossible-mix", "virtual", f"{name} has no virtual functions ({able} do). Remove this key."
+                )
         return chosen
 
     def image(self) -> NodeImage | None:
@@ -187,7 +189,9 @@ class _Resolver:
         sizes = sorted({size for row in facts.accelerators.values() for size in row.memory})
         sizes = sorted({row.memory for row in facts.machines.values() if row.memory}) or sizes
         if self.pool.gpu_memory not in (None, *sizes):
-            text = f"Found {self.pool.gpu_memory}. This pool's cards have {' or '.join(map(str, sizes))} GB. Write that."
+            text = (
+                f"Found {self.pool.gpu_memory}. This pool's cards have {' or '.join(map(str, sizes))} GB. Write that."
+            )
             self.report("impossible-mix", "gpuMemory", text)
         most = max((row.nics for row in facts.machines.values()), default=0)
         if most and (self.pool.fabric.count or 0) > most:

@@ -32,7 +32,9 @@ def mebibytes(size: str) -> int:
 
 
 class System(Model):
-    selector: Selector = Field({}, description="Labels of the nodes for controllers. Default: any node outside the pools.")
+    selector: Selector = Field(
+        {}, description="Labels of the nodes for controllers. Default: any node outside the pools."
+    )
     taints: Taints = Field((), description="The taints on those nodes.")
     pools: tuple[Text, ...] = Field((), description="GPU pools that may host controllers, if there are no other nodes.")
 
@@ -75,7 +77,8 @@ class Quota(Model):
 
 class ClusterConfig(Model):
     name: Annotated[
-        Text, matching(r"[A-Za-z0-9][A-Za-z0-9._-]{0,62}", "Write up to 63 letters, digits, dashes, dots or underscores.")
+        Text,
+        matching(r"[A-Za-z0-9][A-Za-z0-9._-]{0,62}", "Write up to 63 letters, digits, dashes, dots or underscores."),
     ] = Field(description="Identifies the cluster. It never changes: a new name replaces every resource.")
     context: Text | None = Field(None, description="The kubeconfig context. `up` needs it, or a kubeconfig passed in.")
     platform: Platform = Field(description="Where the cluster runs.")

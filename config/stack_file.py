@@ -68,7 +68,9 @@ def find(stack: str) -> Path:
         return known[stack]
     if stack and Path(stack).is_file():
         return Path(stack)
-    advice = choose_from(stack, known) if known else "Run this in a project (see `gpufleet init`), or give a file's path."
+    advice = (
+        choose_from(stack, known) if known else "Run this in a project (see `gpufleet init`), or give a file's path."
+    )
     raise Refused([Finding("stack-file", f"There is no stack named {stack!r} in {stacks_dir()}/. {advice}")])
 
 

@@ -86,7 +86,9 @@ def _subcharts(files: Files) -> Iterator[tuple[str, str, Files]]:
 def _survey(files: Files) -> tuple[Values, set[tuple[str, ...]], set[tuple[str, ...]]]:
     defaults = as_map(yaml.load(files.get("values.yaml", b""), Loader))
     # Templates can pull in other files with `tpl`.
-    texts = (data for name, data in files.items() if "/" in name and not name.startswith(("charts/", "crds/", "tests/")))
+    texts = (
+        data for name, data in files.items() if "/" in name and not name.startswith(("charts/", "crds/", "tests/"))
+    )
     reads = Reads(text.decode(errors="replace") for text in texts)
     seen, passed = reads.seen, reads.passed
     for alias, condition, subchart in _subcharts(files):

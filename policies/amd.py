@@ -35,12 +35,16 @@ def _is_managed(item: ObjectUse) -> bool:
 
 
 def _version_problem(version: Any) -> str | None:
-    match = re.fullmatch(r"([0-9]{1,4})\.([0-9]{1,4})(?:\.([0-9]{1,4}))?", version) if isinstance(version, str) else None
+    match = (
+        re.fullmatch(r"([0-9]{1,4})\.([0-9]{1,4})(?:\.([0-9]{1,4}))?", version) if isinstance(version, str) else None
+    )
     usual = tables.image("amd-driver").tag
     if not match:
         return f'Write one such as "6.4.2" or "{usual}".'
     if (7, 1) <= (int(match[1]), int(match[2])) < (30, 0):
-        return f'From ROCm 7.1 the driver has numbers of its own: 30.20 goes with ROCm 7.1. Write one such as "{usual}".'
+        return (
+            f'From ROCm 7.1 the driver has numbers of its own: 30.20 goes with ROCm 7.1. Write one such as "{usual}".'
+        )
     return f'Write "{match[1]}.{match[2]}".' if match[3] == "0" else None
 
 
@@ -54,7 +58,9 @@ def driver_version(scene: Scene) -> Iterator[Violation]:
     stated = [(pool.name, pool.spec.driver.version, pool.key("driver", "version")) for pool in scene.of("amd")]
     for item in filter(_is_managed, scene.kinds("DeviceConfig")):
         pool = _pool_of(scene, item)
-        stated.append((pool.name if pool else item.id, item.get("spec.driver.version", ""), _driver_key(scene, item, "version")))
+        stated.append(
+            (pool.name if pool else item.id, item.get("spec.driver.version", ""), _driver_key(scene, item, "version"))
+        )
     for subject, version, key in stated:
         if version is not None and (problem := _version_problem(version)):
             yield Violation(subject, f"AMD publishes no driver {shown(version)}. {problem}", key)
@@ -72,15 +78,31 @@ def managed_driver(scene: Scene) -> Iterator[Violation]:
         problems: list[tuple[str, str]] = []
         if _is_managed(item):
             if pool and "amd" not in pool.image.managed_drivers:
-                problems.append(("source", f"KMM cannot build a driver for {pool.image.title}. Install it on the host, and write host."))
+                problems.append(
+                    (
+                        "source",
+                        f"KMM cannot build a driver for {pool.image.title}. Install it on the host, and write host.",
+                    )
+                )
             if not image or "myUserName" in image:
-                problems.append(("image", "KMM needs a registry to push its build to. Write a repository, such as registry.example.com/amdgpu."))
+                problems.append(
+                    (
+                        "image",
+                        "KMM needs a registry to push its build to. Write a repository, such as registry.example.com/amdgpu.",
+                    )
+                )
             elif (repository := re.sub(r"(@.*|:[^/]*)$", "", image)) != image:
-                problems.append(("image", f"Found {shown(image)}, but KMM adds a tag of its own. Write {shown(repository)}."))
+                problems.append(
+                    ("image", f"Found {shown(image)}, but KMM adds a tag of its own. Write {shown(repository)}.")
+                )
             if item.get("spec.driver.blacklist") and item.get("spec.devicePlugin.enableNodeLabeller") is False:
-                problems.append(("source", "The blacklist works only with devicePlugin.enableNodeLabeller. Turn that on."))
+                problems.append(
+                    ("source", "The blacklist works only with devicePlugin.enableNodeLabeller. Turn that on.")
+                )
         elif item.get("spec.driver.blacklist"):
-            problems.append(("source", "With no managed driver, a blacklist leaves the node without one. Set it to false."))
+            problems.append(
+                ("source", "With no managed driver, a blacklist leaves the node without one. Set it to false.")
+            )
         yield from (Violation(item.id, f"{item.id}: {text}", _driver_key(scene, item, name)) for name, text in problems)
 
 
@@ -93,7 +115,11 @@ def selector_fits(scene: Scene) -> Iterator[Violation]:
     """
     for item in scene.kinds(*_KINDS):
         selector, pool = as_map(item.get("spec.selector")), _pool_of(scene, item)
-        kinds = {name: name.startswith("amd-v") for key in selector if (name := key.removeprefix(NFD)).startswith("amd-") and key != name}
+        kinds = {
+            name: name.startswith("amd-v")
+            for key in selector
+            if (name := key.removeprefix(NFD)).startswith("amd-") and key != name
+        }
         virtual = pool.spec.virtual if pool else next(iter(kinds.values()), False)
         for name in (name for name, is_virtual in kinds.items() if is_virtual != virtual):
             has = "virtual functions" if virtual else "physical devices"
@@ -115,7 +141,9 @@ def operands_fit(scene: Scene) -> Iterator[Violation]:
     """
     for item in scene.kinds("DeviceConfig"):
         if item.get("spec.testRunner.enable") and not item.get("spec.metricsExporter.enable"):
-            yield Violation(item.id, f"The test runner of {item.id} needs metricsExporter.enable. Turn it on.", scene.key_for(item))
+            yield Violation(
+                item.id, f"The test runner of {item.id} needs metricsExporter.enable. Turn it on.", scene.key_for(item)
+            )
         for path in _LEAVE_DURING_PARTITIONING if item.get("spec.configManager.enable") else ():
             if PARTITION_TAINT.tolerated_by(item.get(f"spec.{path}")):
                 text = f"{path} of {item.id} tolerates {PARTITION_TAINT}, so it would outlive a change of partitions. Narrow it."
@@ -138,4 +166,6 @@ def operator_wiring(scene: Scene) -> Iterator[Violation]:
         }
         for switch, (matters, wanted, outcome) in needs.items():
             if matters and release.is_on(switch) != wanted:
-                yield Violation(release.id, f"Set {switch} to {shown(wanted)}, or {outcome}.", release.value_key(switch))
+                yield Violation(
+                    release.id, f"Set {switch} to {shown(wanted)}, or {outcome}.", release.value_key(switch)
+                )

@@ -29,7 +29,9 @@ def keys_are_read(scene: Scene) -> Iterator[Violation]:
                 continue
             if depth < len(path):
                 severity: Severity = "error" if indexed else "warning"
-                doubt = "" if indexed else f" That is so in {index.version}; gpufleet has no index of {release.version}."
+                doubt = (
+                    "" if indexed else f" That is so in {index.version}; gpufleet has no index of {release.version}."
+                )
                 text = f"{release.chart} never reads {dotted(path[: depth + 1])}.{doubt} {_advice(index, path, depth, node)}"
                 yield Violation(release.id, text, release.key("values", *path[: depth + 1]), severity)
             elif node == UNREAD:
@@ -85,4 +87,8 @@ def types_fit(scene: Scene) -> Iterator[Violation]:
 def _is_switch(index: ChartIndex | None, path: tuple[str | int, ...], value: str) -> bool:
     if index and index.default(dotted(path)) is not None:
         return True
-    return value.lower() in ("true", "false") and str(path[-1]).lower().endswith(_SWITCH_NAMES) and "/" not in str(path[-1])
+    return (
+        value.lower() in ("true", "false")
+        and str(path[-1]).lower().endswith(_SWITCH_NAMES)
+        and "/" not in str(path[-1])
+    )

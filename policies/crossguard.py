@@ -70,7 +70,9 @@ class _Program:
             self._contexts[args.name], _ = _context(props["cluster"], props.get("nodeLabels", {}))
         # Our resources are named after the component that holds the context, and are below it.
         ours = _OURS in args.urn.split("::")[2]
-        owner = max((name for name in self._contexts if ours and args.name.startswith(f"{name}-")), key=len, default=_NO_OWNER)
+        owner = max(
+            (name for name in self._contexts if ours and args.name.startswith(f"{name}-")), key=len, default=_NO_OWNER
+        )
         subject = recognition.subject(args.resource_type, args.name, props, ours)
         if subject:
             self._subjects[args.urn] = (owner, subject)

@@ -46,12 +46,16 @@ def kubernetes_floors(scene: Scene) -> Iterator[Violation]:
     if scene.facts is None:
         return
     found = scene.facts.config.kubernetes
-    unmet = [entry for entry in scene.facts.floors if entry[1].kubernetes and not versions.meets(found, entry[1].kubernetes)]
+    unmet = [
+        entry for entry in scene.facts.floors if entry[1].kubernetes and not versions.meets(found, entry[1].kubernetes)
+    ]
     if not unmet:
         return
 
     def next_step(floor: Floor) -> str:
-        return min((least for least in floor.kubernetes if versions.parse(least) > versions.parse(found)), key=versions.parse)
+        return min(
+            (least for least in floor.kubernetes if versions.parse(least) > versions.parse(found)), key=versions.parse
+        )
 
     pool, floor = max(unmet, key=lambda entry: versions.parse(next_step(entry[1])))
     by_line = f" (by minor version: {', '.join(floor.kubernetes)})" if len(floor.kubernetes) > 1 else ""
@@ -71,7 +75,9 @@ def driver_floors(scene: Scene) -> Iterator[Violation]:
     """
     stated = [(pool, pool.spec.driver.version, pool.key("driver", "version")) for pool in scene.pools]
     for item in scene.kinds("NVIDIADriver", "DeviceConfig"):
-        selector, version = ("nodeSelector", "version") if item.kind == "NVIDIADriver" else ("selector", "driver.version")
+        selector, version = (
+            ("nodeSelector", "version") if item.kind == "NVIDIADriver" else ("selector", "driver.version")
+        )
         for pool in scene.covered_by(item.get(f"spec.{selector}")):
             stated.append((pool, item.get(f"spec.{version}"), scene.key_for(item, pool, "driver.version")))
     for pool, version, key in stated:

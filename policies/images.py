@@ -21,11 +21,20 @@ def images_of(item: ObjectUse) -> Iterator[tuple[str, Any]]:
     """Each full image reference in an object, with what it is for."""
     for template in item.pod_templates():
         # A container without an image only adds to another template's.
-        yield from ((f"container {entry.get('name')}", known(entry["image"])) for entry in containers(template["spec"]) if "image" in entry)
+        yield from (
+            (f"container {entry.get('name')}", known(entry["image"]))
+            for entry in containers(template["spec"])
+            if "image" in entry
+        )
     if item.kind in ("DeviceConfig", "NetworkConfig"):
         for path, value in walk(item.get("spec")):
             # KMM adds the driver's tag.
-            if path and re.search(r"(^i|I)mage$", str(path[-1])) and path[0] != "driver" and path[-1] != "configMapImage":
+            if (
+                path
+                and re.search(r"(^i|I)mage$", str(path[-1]))
+                and path[0] != "driver"
+                and path[-1] != "configMapImage"
+            ):
                 yield ".".join(map(str, path)), known(value)
 
 
@@ -44,10 +53,18 @@ def pinned_images(scene: Scene) -> Iterator[Violation]:
     for item in scene.objects:
         found = list(images_of(item))
         if item.kind == "DeviceConfig":
-            found += [(path, "latest") for path, switch in _FLOATING_BY_DEFAULT.items() if item.get(switch, True) and not item.get(path)]
+            found += [
+                (path, "latest")
+                for path, switch in _FLOATING_BY_DEFAULT.items()
+                if item.get(switch, True) and not item.get(path)
+            ]
         for what, image in found:
             if not is_pinned(image):
-                yield Violation(item.id, f"{what} of {item.id} has the image {shown(image)}. Give it a fixed tag or a digest.", scene.key_for(item))
+                yield Violation(
+                    item.id,
+                    f"{what} of {item.id} has the image {shown(image)}. Give it a fixed tag or a digest.",
+                    scene.key_for(item),
+                )
     for release in scene.releases:
         for path, value in walk(release.values):
             names_image = path and re.search(r"(?i)(tag|image|version)$", str(path[-1]))

@@ -16,7 +16,9 @@ _CONFLICTS_WITH_DRA = (26, 7, 0)
 
 def _has_cluster_driver(release: ChartUse) -> bool:
     """A driver for every GPU node: the ClusterPolicy's own, or the chart's default NVIDIADriver."""
-    per_pool = release.is_on("driver.nvidiaDriverCRD.enabled") and not release.is_on("driver.nvidiaDriverCRD.deployDefaultCR")
+    per_pool = release.is_on("driver.nvidiaDriverCRD.enabled") and not release.is_on(
+        "driver.nvidiaDriverCRD.deployDefaultCR"
+    )
     return release.is_on("driver.enabled") and not per_pool
 
 
@@ -24,7 +26,9 @@ def _drivers(scene: Scene, switch: str = "") -> Iterator[tuple[str, PoolFacts, K
     """Each pool that gets a driver from the operator, with that driver's subject and the key to change."""
     for release in scene.uses(_CHART):
         if release.is_on(f"driver.{switch}") if switch else _has_cluster_driver(release):
-            yield from ((release.id, pool, release.value_key(f"driver.{switch or 'enabled'}")) for pool in scene.of("nvidia"))
+            yield from (
+                (release.id, pool, release.value_key(f"driver.{switch or 'enabled'}")) for pool in scene.of("nvidia")
+            )
     for item in scene.kinds("NVIDIADriver"):
         if not switch or item.get(f"spec.{switch}"):
             pools = (pool for pool in scene.covered_by(item.get("spec.nodeSelector")) if pool.vendor == "nvidia")
@@ -93,7 +97,9 @@ def driver_install_dir(scene: Scene) -> Iterator[Violation]:
             text = "The runtime refuses to mount /. Remove this key: a driver on the host is found without it."
             yield Violation(release.id, text, release.value_key(path))
         elif roots and folder not in roots and all(pool.driver == "host" for pool in scene.of("nvidia")):
-            yield Violation(release.id, f"The nodes' driver is in {roots.pop()}, not {folder}. Write that.", release.value_key(path))
+            yield Violation(
+                release.id, f"The nodes' driver is in {roots.pop()}, not {folder}. Write that.", release.value_key(path)
+            )
 
 
 @rule("mofed-disabled")
@@ -104,7 +110,11 @@ def mofed_disabled(scene: Scene) -> Iterator[Violation]:
     """
     pool = next((pool for pool in scene.of("nvidia") if pool.fabric != "none"), None)
     for release in scene.uses(_CHART):
-        if pool and release.is_on("devicePlugin.enabled") and env_value(release.get("devicePlugin.env"), "MOFED_ENABLED") != "false":
+        if (
+            pool
+            and release.is_on("devicePlugin.enabled")
+            and env_value(release.get("devicePlugin.env"), "MOFED_ENABLED") != "false"
+        ):
             text = f'Pool {pool.name} has {pool.fabric}, so devicePlugin.env needs {{name: MOFED_ENABLED, value: "false"}}.'
             yield Violation(release.id, text, release.value_key("devicePlugin.env"))
 

@@ -37,16 +37,22 @@ def narrows(selector: Any, terms: Sequence[Values] = (), ignoring: frozenset[str
 
     def narrow(expression: Values) -> bool:
         key, operator = expression.get("key"), expression.get("operator")
-        return str(key) not in broad and (operator == "In" or (operator == "Exists" and key != "kubernetes.io/hostname"))
+        return str(key) not in broad and (
+            operator == "In" or (operator == "Exists" and key != "kubernetes.io/hostname")
+        )
 
     return any(key not in broad for key in as_map(selector)) or (
         bool(terms)
-        and all(any(map(narrow, maps_in(term.get("matchExpressions")) + maps_in(term.get("matchFields")))) for term in terms)
+        and all(
+            any(map(narrow, maps_in(term.get("matchExpressions")) + maps_in(term.get("matchFields")))) for term in terms
+        )
     )
 
 
 def containers(pod: Any) -> list[Values]:
-    return [entry for key in ("initContainers", "containers", "ephemeralContainers") for entry in maps_in(dig(pod, key))]
+    return [
+        entry for key in ("initContainers", "containers", "ephemeralContainers") for entry in maps_in(dig(pod, key))
+    ]
 
 
 def is_privileged(pod: Any) -> bool:
@@ -77,7 +83,9 @@ def privileged_daemon_sets(scene: Scene) -> Iterator[Violation]:
         for workload in release.workloads():
             if workload.privileged and workload.runs != "all" and not _chart_narrows(release, workload):
                 path = workload.selector_enabled if not release.is_on(workload.selector_enabled) else workload.selector
-                advice = fix if path or workload.affinity else "takes no selector and would run on every node. Turn it off."
+                advice = (
+                    fix if path or workload.affinity else "takes no selector and would run on every node. Turn it off."
+                )
                 key = release.value_key(path or workload.affinity or workload.enabled)
                 yield Violation(release.id, f"The privileged {workload.name} of {release.chart} {advice}", key)
 
@@ -106,7 +114,9 @@ def nic_policy(scene: Scene) -> Iterator[Violation]:
             "would be deleted on each upgrade. Remove the helm.sh/hook annotation": "helm.sh/hook"
             in as_map(item.get("metadata.annotations")),
         }
-        yield from (Violation(item.id, f"{item.id} {text}.", scene.key_for(item)) for text, found in problems.items() if found)
+        yield from (
+            Violation(item.id, f"{item.id} {text}.", scene.key_for(item)) for text, found in problems.items() if found
+        )
 
 
 @rule("node-tuning-selector")
@@ -143,7 +153,9 @@ def pool_selectors(scene: Scene) -> Iterator[Violation]:
             continue
         fix = "Give both pools the same label key, with different values."
         if scheduling.selects(one.selector, other.selector) or scheduling.selects(other.selector, one.selector):
-            yield Violation(other.name, f"Pools {one.name} and {other.name} select the same nodes. {fix}", other.key("selector"))
+            yield Violation(
+                other.name, f"Pools {one.name} and {other.name} select the same nodes. {fix}", other.key("selector")
+            )
         elif other.name not in doubtful and _same_hardware_is_possible(one, other):
             doubtful.add(other.name)
             text = f"A node with the labels of both would be in pools {one.name} and {other.name} at once. {fix}"
@@ -220,7 +232,9 @@ def _daemon_sets_of(scene: Scene, item: ObjectUse) -> Iterator[tuple[str, list[P
                 yield f"spec.{path}", pools, []
 
 
-def _untolerated(subject: str, what: str, tolerations: Any, pools: Sequence[PoolFacts], key: Key) -> Iterator[Violation]:
+def _untolerated(
+    subject: str, what: str, tolerations: Any, pools: Sequence[PoolFacts], key: Key
+) -> Iterator[Violation]:
     for pool in pools:
         for taint in pool.taints:
             if taint.repels and not taint.tolerated_by(tolerations):

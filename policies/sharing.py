@@ -63,16 +63,24 @@ def _plugin_entries(release: ChartUse) -> Iterator[Violation]:
 
 
 def _partitions(scene: Scene) -> Iterator[Violation]:
-    config_maps = {(item.get("metadata.namespace"), item.get("metadata.name")): item for item in scene.kinds("ConfigMap")}
+    config_maps = {
+        (item.get("metadata.namespace"), item.get("metadata.name")): item for item in scene.kinds("ConfigMap")
+    }
     for item in scene.kinds("DeviceConfig"):
         mixed_names = item.get("spec.devicePlugin.devicePluginArguments.resource_naming_strategy") == "mixed"
         partitions = item.get("spec.configManager.enable")
         for pool in scene.covered_by(item.get("spec.selector")):
             if pool.sharing == "hami" and (mixed_names or partitions):
                 what = "partitioned cards" if partitions else "`mixed` resource names"
-                yield Violation(item.id, f"HAMi cannot serve {what} (pool {pool.name}). Choose one mode.", scene.key_for(item, pool))
+                yield Violation(
+                    item.id, f"HAMi cannot serve {what} (pool {pool.name}). Choose one mode.", scene.key_for(item, pool)
+                )
         source = config_maps.get((item.get("metadata.namespace"), str(item.get("spec.configManager.config.name"))))
-        profiles = as_map(_parsed(source.get('data."config.json"')).get("gpu-config-profiles")) if source and partitions else {}
+        profiles = (
+            as_map(_parsed(source.get('data."config.json"')).get("gpu-config-profiles"))
+            if source and partitions
+            else {}
+        )
         for name, profile in profiles.items():
             if source and (problem := _profile_problem(maps_in(dig(profile, "profiles")), mixed_names)):
                 yield Violation(source.id, f"Partition profile {name} {problem}.", scene.key_for(source))
@@ -98,7 +106,11 @@ def hami_wiring(scene: Scene) -> Iterator[Violation]:
     """
     for release in scene.uses("hami"):
         webhook = as_map(release.get("scheduler.admissionWebhook"))
-        scoped = any(dig(webhook, (kind, form)) for kind in ("objectSelector", "namespaceSelector") for form in ("matchExpressions", "matchLabels"))
+        scoped = any(
+            dig(webhook, (kind, form))
+            for kind in ("objectSelector", "namespaceSelector")
+            for form in ("matchExpressions", "matchLabels")
+        )
         others = [pool.name for pool in scene.pools if pool.sharing != "hami"]
         if others and not scoped and release.is_on("scheduler.admissionWebhook.enabled"):
             text = f"The webhook would capture pods meant for pool {others[0]} and refuse them. Scope it to the label {SHARING_LABEL}."
@@ -110,7 +122,9 @@ def hami_wiring(scene: Scene) -> Iterator[Violation]:
         hooks = release.get("global.gpuHookPath", "/usr/local")
         for path, below in (("devicePlugin.libPath", "vgpu"), ("devicePlugin.monitor.ctrPath", "vgpu/containers")):
             if release.get(path, f"/usr/local/{below}") != f"{hooks}/{below}":
-                yield Violation(release.id, f"It must follow global.gpuHookPath. Write {hooks}/{below}.", release.value_key(path))
+                yield Violation(
+                    release.id, f"It must follow global.gpuHookPath. Write {hooks}/{below}.", release.value_key(path)
+                )
         for operator in scene.uses("gpu-operator"):
             if operator.is_on("cdi.nriPluginEnabled") and release.get("devicePlugin.runtimeClassName"):
                 text = "The NRI plugin deletes the runtime class that HAMi needs. Set it to false."
@@ -129,7 +143,9 @@ def hami_workloads(scene: Scene) -> Iterator[Violation]:
         problems = list(_amount_problems(as_map(item.get("spec.hard")))) if item.kind == "ResourceQuota" else []
         for template in item.pod_templates():
             pod = template["spec"]
-            asked = [as_map(dig(entry, ("resources", kind))) for entry in containers(pod) for kind in ("limits", "requests")]
+            asked = [
+                as_map(dig(entry, ("resources", kind))) for entry in containers(pod) for kind in ("limits", "requests")
+            ]
             problems += [problem for amounts in asked for problem in _amount_problems(amounts)]
             names = {name for amounts in asked for name in amounts if re.match(r"(nvidia|amd)\.com/gpu", name)}
             labels = as_map(dig(template, "metadata.labels"))

@@ -25,7 +25,9 @@ def add_tuning(part: Part) -> None:
             "interruptionBudget": {"count": 1},
             "packages": {"tuning": _package(pool, profile or "generic")},
         }
-        tuning = manifests.resource("skyhook.nvidia.com/v1alpha1", "Skyhook", f"tuning-{pool.slug}", spec=without_empty(spec))
+        tuning = manifests.resource(
+            "skyhook.nvidia.com/v1alpha1", "Skyhook", f"tuning-{pool.slug}", spec=without_empty(spec)
+        )
         part.object(tuning, "Tunes the pool, one node at a time", [CHART], runs_on=pool.name)
 
 

@@ -27,7 +27,9 @@ def add(part: Part) -> None:
     pools = part.facts.of("amd")
     building = [pool for pool in pools if pool.driver == "operator" or pool.fabric == "ainic"]
     why = "KMM builds drivers, and the network operator needs its CRDs" if building else "No driver is built"
-    release = part.release(CHART, [pools_layer(building or pools, why, {"kmm": dict.fromkeys(("enabled", "watch"), bool(building))})])
+    release = part.release(
+        CHART, [pools_layer(building or pools, why, {"kmm": dict.fromkeys(("enabled", "watch"), bool(building))})]
+    )
     if switched_on(CHART, release.version, release.values, "kmm.enabled"):
         part.needed_charts.add("cert-manager")
     for pool in pools:
@@ -78,7 +80,10 @@ def operands(pool: PoolFacts, *, plugin: object, labeller: object, exporter: obj
     """The operands that both of AMD's resources have, each with its image and its own tolerations key."""
     tolerations = scheduling.tolerations(pool.taints)
     return {
-        "commonConfig": {"initContainerImage": str(tables.image("amd-init")), "utilsContainer": {"image": str(utilities)}},
+        "commonConfig": {
+            "initContainerImage": str(tables.image("amd-init")),
+            "utilsContainer": {"image": str(utilities)},
+        },
         "devicePlugin": without_empty(
             {
                 "devicePluginImage": str(plugin),
@@ -95,14 +100,18 @@ def operands(pool: PoolFacts, *, plugin: object, labeller: object, exporter: obj
 
 
 def require_secrets(part: Part, pool: PoolFacts, driver: Driver, namespace: str) -> None:
-    secrets = [driver.registry_secret, *((driver.signing.key_secret, driver.signing.cert_secret) if driver.signing else ())]
+    secrets = [
+        driver.registry_secret,
+        *((driver.signing.key_secret, driver.signing.cert_secret) if driver.signing else ()),
+    ]
     for name in filter(None, secrets):
         part.require(f"The Secret {namespace}/{name}; no operand starts without it", pool)
 
 
 def _device_config(pool: PoolFacts, version: str) -> Values:
     spec = {
-        "selector": pool.selector | {f"feature.node.kubernetes.io/amd-{'vgpu' if pool.spec.virtual else 'gpu'}": "true"},
+        "selector": pool.selector
+        | {f"feature.node.kubernetes.io/amd-{'vgpu' if pool.spec.virtual else 'gpu'}": "true"},
         "driver": driver_spec(pool, pool.spec.driver, pool.driver == "operator", tables.image("amd-driver").tag),
         **operands(
             pool,

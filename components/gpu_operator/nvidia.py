@@ -88,7 +88,9 @@ def _list_prerequisites(part: Part, pool: PoolFacts) -> None:
     image = pool.image
     without_plugin = image.device_plugin == "platform" and pool.device_plugin != "platform"
     if without_plugin:
-        part.require(f"{image.title} without its own device plugin: {image.without_plugin}", pool, image.without_plugin_labels)
+        part.require(
+            f"{image.title} without its own device plugin: {image.without_plugin}", pool, image.without_plugin_labels
+        )
     if pool.driver == "operator":
         part.require(f"{image.title} with no NVIDIA driver installed", pool)
     elif not (without_plugin and image.driver_installer):

@@ -75,10 +75,16 @@ def _upgrade_policy(part: Part, managed: list[PoolFacts]) -> Layer:
     policy = {
         "autoUpgrade": True,
         "maxParallelUpgrades": part.agreed(
-            rolling, "nodes upgraded at once", "driver.upgrade.maxParallel", lambda p: p.spec.driver.upgrade.max_parallel
+            rolling,
+            "nodes upgraded at once",
+            "driver.upgrade.maxParallel",
+            lambda p: p.spec.driver.upgrade.max_parallel,
         ),
         "maxUnavailable": part.agreed(
-            rolling, "nodes out of service", "driver.upgrade.maxUnavailable", lambda p: p.spec.driver.upgrade.max_unavailable
+            rolling,
+            "nodes out of service",
+            "driver.upgrade.maxUnavailable",
+            lambda p: p.spec.driver.upgrade.max_unavailable,
         ),
     }
     return pools_layer(rolling, "driver.upgrade is rolling", {"driver.upgradePolicy": policy})

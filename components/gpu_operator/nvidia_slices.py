@@ -29,7 +29,9 @@ def layers(part: Part) -> Iterator[Layer]:
             entries[f"pool-{pool.slug}"] = _text(_plugin_entry(pool))
             part.mark([pool], {"nvidia.com/device-plugin.config": f"pool-{pool.slug}"})
         config = {"create": True, "name": "device-plugin-config", "default": _UNSHARED, "data": entries}
-        yield pools_layer(configured, "One entry for each pool; other nodes share nothing", {"devicePlugin.config": config})
+        yield pools_layer(
+            configured, "One entry for each pool; other nodes share nothing", {"devicePlugin.config": config}
+        )
 
 
 def _text(data: Values) -> str:
@@ -58,7 +60,9 @@ def _mig_layouts(part: Part, pools: list[PoolFacts]) -> Iterator[Layer]:
         part.mark([pool], {"nvidia.com/mig.config": name})
     if custom:
         configs: Values = {"all-disabled": [{"devices": "all", "mig-enabled": False}]}
-        configs |= {name: [{"devices": "all", "mig-enabled": True, "mig-devices": cut}] for name, cut in layouts.items()}
+        configs |= {
+            name: [{"devices": "all", "mig-enabled": True, "mig-devices": cut}] for name, cut in layouts.items()
+        }
         data = {"config.yaml": _text({"version": "v1", "mig-configs": configs})}
         config = {"create": True, "name": "mig-layouts", "default": "all-disabled", "data": data}
         yield pools_layer(pools, "The pools' MIG layouts", {"migManager.config": config})

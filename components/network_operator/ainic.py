@@ -42,7 +42,9 @@ def add(part: Part, pools: list[PoolFacts]) -> None:
         part.require(f"Pollara NICs with addresses, the br_netfilter and vxlan modules{ionic}", pool)
         amd.require_secrets(part, pool, driver, release.namespace)
         if pool.spec.fabric.sriov:
-            part.require("Virtual functions made on the host, Whereabouts IPAM, and the kernel's exclusive RDMA mode", pool)
+            part.require(
+                "Virtual functions made on the host, Whereabouts IPAM, and the kernel's exclusive RDMA mode", pool
+            )
 
 
 def _network_config(pool: PoolFacts, version: str) -> Values:
@@ -53,7 +55,8 @@ def _network_config(pool: PoolFacts, version: str) -> Values:
         "tolerations": scheduling.tolerations(pool.infrastructure_taints),
     }
     spec = {
-        "selector": pool.selector | {f"feature.node.kubernetes.io/amd-{'vnic' if pool.spec.virtual else 'nic'}": "true"},
+        "selector": pool.selector
+        | {f"feature.node.kubernetes.io/amd-{'vnic' if pool.spec.virtual else 'nic'}": "true"},
         "driver": amd.driver_spec(pool, driver, driver.source == "operator", tables.image("ainic-driver").tag),
         **amd.operands(
             pool,
@@ -72,4 +75,7 @@ def _sriov_rdma(pool: PoolFacts, key: str) -> Values:
     interface = {"type": "sriov", "vlan": network.vlan, "ipam": {"type": "whereabouts", "range": network.subnet}}
     sysctl = {f"net.ipv4.conf.all.{name}": value for name, value in _MULTI_RAIL.items()}
     tuning = {"type": "tuning", "sysctl": sysctl, "mtu": network.mtu}
-    return {"cniVersion": "1.0.0", "plugins": [without_empty(interface), without_empty(tuning), {"type": "rdma"}, {"type": "sbr"}]}
+    return {
+        "cniVersion": "1.0.0",
+        "plugins": [without_empty(interface), without_empty(tuning), {"type": "rdma"}, {"type": "sbr"}],
+    }

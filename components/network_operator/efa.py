@@ -17,7 +17,11 @@ def add(part: Part, pools: list[PoolFacts]) -> None:
     else:
         selector = part.selector_for(pools, "efa")
     image = f"{eks_registry(part.facts.config)}/eks/{CHART}"
-    placed = {"nodeSelector": selector, "supportedInstanceLabels.values": machines, "tolerations": pool_tolerations(pools)}
+    placed = {
+        "nodeSelector": selector,
+        "supportedInstanceLabels.values": machines,
+        "tolerations": pool_tolerations(pools),
+    }
     layers = [
         layer(f"region ({part.facts.config.region})", "The region's own registry", {"image.repository": image}),
         pools_layer(pools, "It crashes on a machine without EFA, so it runs on these only", placed),

@@ -60,7 +60,10 @@ def _tcpxo(pool: PoolFacts) -> list[Values]:
     steps = [
         manifests.privileged("prepare-host", tables.image("host-shell"), command=on_host),
         manifests.privileged(
-            "install", tables.image("tcpxo-installer"), {"state": "/var/lib", "libraries": "/host-libraries"}, command=install
+            "install",
+            tables.image("tcpxo-installer"),
+            {"state": "/var/lib", "libraries": "/host-libraries"},
+            command=install,
         ),
     ]
     sockets = {"dev": "/dev", "nri": "/var/run/nri"}

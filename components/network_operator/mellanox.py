@@ -24,7 +24,11 @@ def add(part: Part, pools: list[PoolFacts]) -> None:
     system = placement.system_as_affinity(part.facts)
 
     def image(name: str) -> Values:
-        return {"repository": "nvcr.io/nvidia/mellanox", "image": name, "version": f"network-operator-v{release.version}"}
+        return {
+            "repository": "nvcr.io/nvidia/mellanox",
+            "image": name,
+            "version": f"network-operator-v{release.version}",
+        }
 
     daemon_limits = {"requests": {"cpu": "100m", "memory": "128Mi"}, "limits": {"memory": "512Mi"}}
     spec = {
@@ -73,7 +77,9 @@ def _driver(part: Part, pools: list[PoolFacts], chart_version: str) -> Values:
     version = part.agreed(
         pools, "the NIC driver", "fabric.driver.version", lambda p: p.spec.fabric.driver.version or image.tag
     )
-    upgrade = part.agreed(pools, "the NIC driver's upgrade", "fabric.driver.upgrade", lambda p: p.spec.fabric.driver.upgrade)
+    upgrade = part.agreed(
+        pools, "the NIC driver's upgrade", "fabric.driver.upgrade", lambda p: p.spec.fabric.driver.upgrade
+    )
     return image.fields(version) | {
         "forcePrecompiled": False,
         "terminationGracePeriodSeconds": 300,

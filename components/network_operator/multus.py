@@ -48,7 +48,10 @@ def add(part: Part, pools: list[PoolFacts], namespace: str) -> str:
 
 
 def _definition() -> Values:
-    schema = {"type": "object", "properties": {"spec": {"type": "object", "properties": {"config": {"type": "string"}}}}}
+    schema = {
+        "type": "object",
+        "properties": {"spec": {"type": "object", "properties": {"config": {"type": "string"}}}},
+    }
     spec = {
         "group": _GROUP,
         "scope": "Namespaced",

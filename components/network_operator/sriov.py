@@ -34,7 +34,9 @@ def add_networks(part: Part, pool: PoolFacts, namespace: str, policy_id: str) ->
     from ipaddress import ip_network
 
     infiniband = pool.fabric == "infiniband"
-    part.require("SR-IOV and the IOMMU switched on in firmware and kernel; making virtual functions may reboot a node", pool)
+    part.require(
+        "SR-IOV and the IOMMU switched on in firmware and kernel; making virtual functions may reboot a node", pool
+    )
     for key, network in sorted(pool.spec.fabric.sriov.items()):
         name, resource = network_name(pool, key), resource_name(pool, key)
         block = 2 * network.vfs
@@ -42,7 +44,9 @@ def add_networks(part: Part, pool: PoolFacts, namespace: str, policy_id: str) ->
             text = "This key is required. Write the physical interface to split, such as ens1f0np0."
             part.report("invalid-config", pool.key("fabric", "sriov", key, "interface"), text)
         if infiniband and network.vlan:
-            part.report("unused-setting", pool.key("fabric", "sriov", key, "vlan"), "InfiniBand has no VLANs. Remove it.")
+            part.report(
+                "unused-setting", pool.key("fabric", "sriov", key, "vlan"), "InfiniBand has no VLANs. Remove it."
+            )
         if ip_network(network.subnet).num_addresses - 2 < block * (pool.spec.nodes.max or pool.spec.nodes.min):
             text = f"Each node takes {block} addresses, and {network.subnet} has too few for the pool. Widen it."
             part.report("invalid-config", pool.key("fabric", "sriov", key, "subnet"), text)

@@ -47,7 +47,9 @@ def _scheduler(part: Part, pools: list[PoolFacts]) -> Iterator[Layer]:
         ("gpu_policy", "gpuPolicy", "gpuSchedulerPolicy"),
     ):
         stating = [pool for pool in pools if field in pool.spec.sharing.model_fields_set] or pools
-        policies[value] = part.agreed(stating, f"HAMi's {key}", f"sharing.{key}", lambda p, f=field: getattr(p.spec.sharing, f))
+        policies[value] = part.agreed(
+            stating, f"HAMi's {key}", f"sharing.{key}", lambda p, f=field: getattr(p.spec.sharing, f)
+        )
     yield pools_layer(pools, "How slices are placed", {"scheduler.defaultSchedulerPolicy": policies})
     if part.facts.hami_is_opt_in:
         opted_in = [{"key": SHARING_LABEL, "operator": "In", "values": ["hami"]}]
@@ -76,7 +78,9 @@ def _nvidia_plugin(part: Part, pools: list[PoolFacts]) -> Iterator[Layer]:
     yield pools_layer(pools, "HAMi's plugin replaces the stock one on these pools only", {"devicePlugin": placed})
 
     amounts = {
-        value: plain(part.agreed(pools, f"HAMi's {key}", f"sharing.{key}", lambda p, f=field: getattr(p.spec.sharing, f)))
+        value: plain(
+            part.agreed(pools, f"HAMi's {key}", f"sharing.{key}", lambda p, f=field: getattr(p.spec.sharing, f))
+        )
         for field, key, value in (
             ("slots", "slots", "deviceSplitCount"),
             ("memory_overcommit", "memoryOvercommit", "deviceMemoryScaling"),
@@ -86,7 +90,9 @@ def _nvidia_plugin(part: Part, pools: list[PoolFacts]) -> Iterator[Layer]:
     yield pools_layer(pools, "How far a card is shared", {"devicePlugin": amounts})
     yield from _node_image(part, pools)
     if with_fabric := [pool for pool in pools if pool.fabric != "none"]:
-        yield pools_layer(with_fabric, "RDMA devices come from the fabric's plugin", {"devicePlugin.mofedEnabled": False})
+        yield pools_layer(
+            with_fabric, "RDMA devices come from the fabric's plugin", {"devicePlugin.mofedEnabled": False}
+        )
 
 
 def _node_image(part: Part, pools: list[PoolFacts]) -> Iterator[Layer]:
@@ -122,7 +128,9 @@ def _toolkit_program(pool: PoolFacts) -> str:
 
 def _add_amd_plugin(part: Part, pools: list[PoolFacts]) -> None:
     labels = OPT_IN | {"gpufleet/hami-amd": "true"}
-    defaults = {key: value for key, value in _chart_defaults(AMD_PLUGIN).items() if not key.startswith("kubernetes.io/")}
+    defaults = {
+        key: value for key, value in _chart_defaults(AMD_PLUGIN).items() if not key.startswith("kubernetes.io/")
+    }
     part.mark(pools, labels | defaults)
     placed = {"node_selector_enabled": True, "node_selector": labels, "tolerations": pool_tolerations(pools)}
     part.release(

@@ -1,0 +1,142 @@
+"""The commands that need nothing but stack files."""
+
+import json
+from collections.abc import Iterator
+
+import click
+
+from ..components.planning import plan_stack
+from ..config import stack_file
+from ..config.findings import Finding, Refused, has_errors
+from ..config.plan import Plan, Release
+from . import output
+from .arguments import complete_stack, stack_argument
+
+# Left out of the table, which is about what runs.
+_PLUMBING = ("Namespace", "ServiceAccount", "Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding")
+
+
+@click.command()
+@stack_argument
+@output.json_flag
+def plan(stack: str, as_json: bool) -> None:
+    """Show what a stack would install, where, and in what order."""
+    result = plan_stack(stack).plan
+    if as_json:
+        output.print_json(result.to_json())
+    else:
+        if not result.refused:
+            print_plan(result)
+        output.print_findings(result.findings)
+    output.finish(not result.refused)
+
+
+def print_plan(result: Plan) -> None:
+    output.print_table(("Step", "What", "Version", "Namespace", "Runs on"), _rows(result))
+    output.print_table(
+        ("Pool", "GPU", "Fabric", "Sharing", "A training pod asks for"),
+        (
+            (
+                name,
+                ", ".join(pool["accelerator"]),
+                pool["fabric"],
+                pool["sharing"],
+                "\n".join(f"{key}: {amount}" for key, amount in pool["resources"].items()),
+            )
+            for name, pool in result.pools.items()
+        ),
+    )
+    if result.prerequisites:
+        click.echo("Before `up`, these must already be there:")
+    for entry in result.prerequisites:
+        output.print_wrapped(f"Pool {entry.pool}: {entry.text}." if entry.pool else f"{entry.text}.")
+    for note in result.notes:
+        click.echo()
+        output.print_wrapped(note, "")
+
+
+def _rows(result: Plan) -> Iterator[tuple[object, ...]]:
+    number = 0
+    for step in result.steps():
+        shown = [item for item in step if isinstance(item, Release) or item.manifest["kind"] not in _PLUMBING]
+        number += bool(shown)
+        for item in shown:
+            if isinstance(item, Release):
+                yield number, item.name, item.version, item.namespace, item.runs_on
+            else:
+                metadata = item.manifest["metadata"]
+                yield (
+                    number,
+                    f"{item.manifest['kind']} {metadata['name']}",
+                    "",
+                    metadata.get("namespace", ""),
+                    item.runs_on,
+                )
+
+
+@click.command()
+@click.argument("stacks", nargs=-1, shell_complete=complete_stack)
+@output.json_flag
+def check(stacks: tuple[str, ...], as_json: bool) -> None:
+    """Check stacks against the schema and the rules; by default, all of them."""
+    chosen = {stack: stack for stack in stacks} or stack_file.all_stacks()
+    results = {name: plan_stack(stack).plan.findings for name, stack in chosen.items()}
+    if not results:
+        text = f"There are no Pulumi.<name>.yaml files in {stack_file.stacks_dir()}/. Run this in a project, or name the files."
+        results = {"": (Finding("stack-file", text),)}
+    if as_json:
+        listed = [
+            {"stack": name, "findings": [finding.to_json() for finding in found]} for name, found in results.items()
+        ]
+        output.print_json({"stacks": listed})
+    else:
+        for name, findings in results.items():
+            click.echo(f"{name or 'check'}: {'refused' if has_errors(findings) else 'ok'}")
+            output.print_findings(findings)
+    output.finish(not any(map(has_errors, results.values())))
+
+
+@click.command()
+@stack_argument
+@click.argument("key")
+@output.json_flag
+def explain(stack: str, key: str, as_json: bool) -> None:
+    """Say which layer set a value, and why.
+
+    KEY is a release or an object's id, with or without a path: gpu-operator.driver.enabled.
+    """
+    from ..operations import explain as explaining
+
+    result = plan_stack(stack).plan
+    if result.refused:
+        raise Refused(result.findings)
+    found = explaining.explain(result, key)
+    if as_json:
+        output.print_json(
+            {"values": [entry._asdict() | {"settings": [s._asdict() for s in entry.settings]} for entry in found]}
+        )
+        return
+    for entry in found:
+        is_set = entry.settings or entry.value is not None
+        click.echo(f"{entry.item}: {entry.path}" + (f" = {json.dumps(entry.value)}" if is_set else ""))
+        for setting in entry.settings:
+            value = (
+                "" if setting.value == entry.value and len(entry.settings) == 1 else f" to {json.dumps(setting.value)}"
+            )
+            output.print_wrapped(f"set{value} by {setting.source}: {setting.why}", "    ")
+        if not entry.settings:
+            click.echo("    No layer sets it, so the chart's own default holds.")
+
+
+@click.command()
+@stack_argument
+@click.argument("pool")
+@click.option("--nodes", type=click.IntRange(1, 10_000), help="Nodes to train on. Default: 2, if the pool has them.")
+def example(stack: str, pool: str, nodes: int | None) -> None:
+    """Print a workload for a pool, ready for `kubectl apply -f -`.
+
+    It is a distributed PyTorch job, or a pod that takes one slice where the pool shares its GPUs.
+    """
+    from ..operations import examples
+
+    click.echo(examples.as_yaml(examples.example(plan_stack(stack).accepted(), pool, nodes)), nl=False)

@@ -1,0 +1,26 @@
+"""The stack file's JSON Schema, for editors."""
+
+from typing import Any
+
+from . import tables
+from .schema import ClusterConfig
+from .stack_file import CLUSTER_KEY
+
+
+def stack_file_schema() -> dict[str, Any]:
+    cluster = ClusterConfig.model_json_schema()
+    definitions = cluster.pop("$defs")
+    # Examples rather than enums, as a stack can add rows of its own.
+    pool = definitions["Pool"]["properties"]
+    pool["accelerator"]["examples"] = list(tables.accelerators())
+    pool["machine"]["examples"] = list(tables.machines())
+    pool["os"]["examples"] = sorted({name for images in tables.table("node_images").values() for name in images})
+    cluster["properties"]["addons"]["examples"] = [[key] for key, row in tables.charts().items() if row.addon]
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "title": "A gpufleet stack file",
+        "type": "object",
+        "properties": {"config": {"type": "object", "properties": {CLUSTER_KEY: cluster}, "required": [CLUSTER_KEY]}},
+        "required": ["config"],
+        "$defs": definitions,
+    }

@@ -1,0 +1,31 @@
+"""Download a release's chart with Helm."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+from ..config.plan import Release
+
+_SECONDS = 60
+
+
+def pull(helm: str, release: Release, target: Path) -> str | None:
+    """Returns what went wrong, if anything did."""
+    chart, repo = release.source
+    source = [chart, "--version", release.version, *(["--repo", repo] if repo else [])]
+    with tempfile.TemporaryDirectory() as scratch:
+        environment = os.environ | {"KUBECONFIG": os.devnull, "HELM_CACHE_HOME": scratch}
+        command = [helm, "pull", *source, "--destination", scratch]
+        try:
+            done = subprocess.run(
+                command, env=environment, capture_output=True, text=True, timeout=_SECONDS, check=False
+            )
+        except subprocess.TimeoutExpired:
+            return f"{release.repo} did not answer in {_SECONDS} s"
+        archive = next(Path(scratch).glob("*.tgz"), None)
+        if done.returncode != 0 or archive is None:
+            return done.stderr.strip()[-300:] or "Helm saved no archive"
+        shutil.move(archive, target)
+    return None

@@ -1,0 +1,114 @@
+"""Workloads that are ready to apply to a pool."""
+
+from pathlib import Path
+
+import yaml
+
+from ..components import manifests, pod_requests
+from ..components.addons import trainer
+from ..components.pod_requests import PodRequest
+from ..config.facts import Facts, PoolFacts
+from ..config.findings import Finding, Refused, choose_from
+from ..config.values import Values, env_list
+
+TRAINING_SCRIPT = Path(__file__).parent.parent / "agents" / "train.py"
+_RENDEZVOUS_PORT = 29500
+# The script travels in a variable, so that the example is whole in one object and needs no volume.
+_LAUNCH = 'printf %s "$TRAINING_SCRIPT" > /tmp/train.py\nexec torchrun /tmp/train.py'
+
+
+class _BlockDumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: object) -> bool:
+        return True
+
+    def represent_str(self, data: str) -> yaml.ScalarNode:
+        return self.represent_scalar("tag:yaml.org,2002:str", data, "|" if "\n" in data else None)
+
+
+_BlockDumper.add_representer(str, _BlockDumper.represent_str)
+
+
+def as_yaml(objects: list[Values]) -> str:
+    return yaml.dump_all(objects, Dumper=_BlockDumper, sort_keys=False, width=120)
+
+
+def example(facts: Facts, pool_name: str, nodes: int | None = None) -> list[Values]:
+    """A distributed training job; in a pool that shares, a pod that takes one slice."""
+    pool = next((pool for pool in facts.pools if pool.name == pool_name), None)
+    if pool is None:
+        advice = choose_from(pool_name, (pool.name for pool in facts.pools))
+        raise Refused([Finding("unknown-name", f"The stack has no pool {pool_name!r}. {advice}")])
+    if pool.sharing != "none":
+        return [_slice_pod(facts, pool)]
+    if nodes and pool.spec.nodes.max and nodes > pool.spec.nodes.max:
+        text = f"Pool {pool.name} has at most {pool.spec.nodes.max} nodes, so a job on {nodes} would never start. Ask for fewer."
+        raise Refused([Finding("impossible-mix", text)])
+    nodes = nodes or min(pool.spec.nodes.max or 2, 2)
+    request, name = pod_requests.for_training(facts, pool), f"train-{pool.slug}"
+    domain = [compute_domain(name)] if request.needs_compute_domain else []
+    build = _train_job if trainer.CHART in facts.config.addons else _indexed_job
+    return [*domain, *build(facts, request, name, nodes, name if domain else None)]
+
+
+def compute_domain(name: str) -> Values:
+    spec = {"numNodes": 0, "channel": {"allocationMode": "Single", "resourceClaimTemplate": {"name": name}}}
+    return manifests.resource("resource.nvidia.com/v1beta1", "ComputeDomain", name, spec=spec)
+
+
+def _training(request: PodRequest, variables: dict[str, str]) -> Values:
+    return {
+        "image": pod_requests.torch_image(request.pool),
+        "command": ["bash", "-c", "\n".join(filter(None, (request.setup, _LAUNCH)))],
+        "env": env_list(variables | {"TRAINING_SCRIPT": TRAINING_SCRIPT.read_text(encoding="utf-8")}),
+    }
+
+
+def _train_job(facts: Facts, request: PodRequest, name: str, nodes: int, domain: str | None) -> list[Values]:
+    runtime, own_runtime = {"name": trainer.runtime_name(facts, request.pool)}, []
+    if domain:
+        # A ComputeDomain belongs to one job, so the cluster's runtime cannot name it.
+        spec = trainer.runtime_spec(facts, request.pool, domain)
+        own_runtime = [
+            manifests.resource(trainer.API_VERSION, "TrainingRuntime", name, labels=trainer.FRAMEWORK, spec=spec)
+        ]
+        runtime = {"kind": "TrainingRuntime", "name": name}
+    sizes = {"numNodes": nodes, "numProcPerNode": request.processes}
+    spec = {"runtimeRef": runtime, "trainer": sizes | _training(request, {})}
+    return [*own_runtime, manifests.resource(trainer.API_VERSION, "TrainJob", name, spec=spec)]
+
+
+def _indexed_job(_: Facts, request: PodRequest, name: str, nodes: int, domain: str | None) -> list[Values]:
+    # torchrun reads its flags from PET_ variables, which is also how the Trainer passes them.
+    flags = {
+        "NNODES": nodes,
+        "NPROC_PER_NODE": request.processes,
+        "MASTER_ADDR": f"{name}-0.{name}",
+        "MASTER_PORT": _RENDEZVOUS_PORT,
+    }
+    container = {"name": "node"} | _training(request, {f"PET_{flag}": str(value) for flag, value in flags.items()})
+    index = {"fieldRef": {"fieldPath": "metadata.annotations['batch.kubernetes.io/job-completion-index']"}}
+    container["env"].insert(0, {"name": "PET_NODE_RANK", "valueFrom": index})
+    template = request.template(container, domain, restartPolicy="Never", subdomain=name)
+    job = {
+        "completionMode": "Indexed",
+        "completions": nodes,
+        "parallelism": nodes,
+        "backoffLimit": 0,
+        "template": template,
+    }
+    service = {
+        "clusterIP": "None",
+        "publishNotReadyAddresses": True,
+        "selector": {"batch.kubernetes.io/job-name": name},
+    }
+    return [
+        manifests.resource("v1", "Service", name, spec=service),
+        manifests.resource("batch/v1", "Job", name, spec=job),
+    ]
+
+
+def _slice_pod(facts: Facts, pool: PoolFacts) -> Values:
+    show = "import torch; print(torch.cuda.get_device_name(), torch.cuda.mem_get_info()[1] // 2**20, 'MiB')"
+    container = {"name": "slice", "image": pod_requests.torch_image(pool), "command": ["python", "-c", show]}
+    template = pod_requests.one_device(facts, pool).template(container, restartPolicy="Never")
+    return manifests.resource("v1", "Pod", f"slice-{pool.slug}", **template.get("metadata", {}), spec=template["spec"])

@@ -1,0 +1,117 @@
+"""The files of a small Pulumi project that uses gpufleet."""
+
+import json
+import re
+import shutil
+import tempfile
+from importlib.metadata import PackageNotFoundError, distribution
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from ..config.findings import Finding, Refused
+from ..config.json_schema import stack_file_schema
+from ..config.stack_file import CLUSTER_KEY
+
+_ROOT = Path(__file__).parent.parent
+SCHEMA_FILE = "stack.schema.json"
+STARTER = {
+    "name": "dev",
+    "context": "change-me",
+    "platform": "gke",
+    "kubernetes": "1.33.5-gke.1200000",
+    "pools": {
+        "train": {
+            "accelerator": "a100",
+            "os": "cos",
+            "machine": "a2-highgpu-8g",
+            "selector": {"cloud.google.com/gke-nodepool": "train"},
+            "taints": ["nvidia.com/gpu=present:NoSchedule"],
+        }
+    },
+}
+
+
+class _StackDumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def represent_str(self, data: str) -> yaml.ScalarNode:
+        # PyYAML would leave 1e3 and 08 bare, and Pulumi would read them as numbers.
+        return self.represent_scalar("tag:yaml.org,2002:str", data, '"' if re.match(r"[-+.]?[0-9]", data) else None)
+
+
+_StackDumper.add_representer(str, _StackDumper.represent_str)
+
+
+def stack_yaml(document: Any) -> str:
+    return yaml.dump(document, Dumper=_StackDumper, sort_keys=False, allow_unicode=True, width=120)
+
+
+def program_files(virtualenv: str | None) -> dict[str, str]:
+    """The program and its policy pack. `virtualenv` is absolute, or relative to the project."""
+
+    def runtime(folder: str) -> dict[str, Any]:
+        return {"name": "python", "options": {"virtualenv": str(Path(folder, virtualenv))} if virtualenv else {}}
+
+    pack = _ROOT / "policies" / "pack"
+    pack_settings = yaml.safe_load((pack / "PulumiPolicy.yaml").read_text()) | {"runtime": runtime("..")}
+    return {
+        "Pulumi.yaml": stack_yaml({"name": "gpufleet", "runtime": runtime("."), "stackConfigDir": "stacks"}),
+        "__main__.py": (_ROOT / "__main__.py").read_text(),
+        "policies/PulumiPolicy.yaml": stack_yaml(pack_settings),
+        "policies/__main__.py": (pack / "__main__.py").read_text(),
+    }
+
+
+def requirement() -> str:
+    """gpufleet is not on PyPI, where its bare name could be anybody's. So this names where it came from."""
+    try:
+        origin = json.loads(distribution("gpufleet").read_text("direct_url.json") or "null")
+    except PackageNotFoundError:
+        origin = None
+    if origin is None:
+        text = (
+            "Cannot tell where gpufleet was installed from, and it is not on PyPI. "
+            "Pass --source with its git URL (git+https://...) or the path of its wheel."
+        )
+        raise Refused([Finding("init", text)])
+    url = origin["url"]
+    if vcs := origin.get("vcs_info"):
+        url = f"{vcs['vcs']}+{url}@{vcs['commit_id']}"
+    return url + (f"#subdirectory={origin['subdirectory']}" if "subdirectory" in origin else "")
+
+
+def create(folder: Path, source: str | None, cluster: dict[str, Any] | None = None) -> list[str]:
+    """Write a new project, whole or not at all. Returns the files' names."""
+    if source and Path(source).exists():
+        source = Path(source).resolve().as_uri()
+    header = f"# yaml-language-server: $schema=../{SCHEMA_FILE}\n"
+    files = program_files(".venv") | {
+        "stacks/Pulumi.dev.yaml": header + stack_yaml({"config": {CLUSTER_KEY: cluster or STARTER}}),
+        SCHEMA_FILE: json.dumps(stack_file_schema(), indent=1) + "\n",
+        "requirements.txt": f"gpufleet[sandbox] @ {source or requirement()}\n",
+        ".gitignore": ".venv/\n__pycache__/\n",
+    }
+    if (folder / ".gitignore").exists():
+        del files[".gitignore"]
+    if taken := [name for name in files if (folder / name).exists()]:
+        raise Refused(
+            [Finding("init", f"{folder} already has {', '.join(taken)}. Choose a new folder; nothing was written.")]
+        )
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder) as staging:
+            for name, text in files.items():
+                Path(staging, name).parent.mkdir(parents=True, exist_ok=True)
+                Path(staging, name).write_text(text, encoding="utf-8")
+            for name in files:
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            for name in files:
+                shutil.move(Path(staging, name), folder / name)
+    except OSError as error:
+        raise Refused(
+            [Finding("init", f"Cannot write to {folder}: {error.strerror}. Choose another folder.")]
+        ) from error
+    return sorted(files)

@@ -1,0 +1,176 @@
+"""etcd, the API server, the controller manager and the scheduler, on loopback."""
+
+import datetime
+import ipaddress
+import json
+import secrets
+import socket
+import subprocess
+import time
+from pathlib import Path
+
+from ..agents.kube import ApiError, Client
+from .errors import SandboxError
+from .processes import Processes
+
+CONTEXT = "gpufleet-sandbox"
+LOOPBACK = "127.0.0.1"
+_START_SECONDS = 120
+_CRITICAL = {
+    "scopeName": "PriorityClass",
+    "operator": "In",
+    "values": ["system-node-critical", "system-cluster-critical"],
+}
+_FAST = ("--kube-api-qps=500", "--kube-api-burst=1000")
+
+
+def connect(folder: Path) -> Client:
+    return Client(LOOPBACK, int((folder / "port").read_text()), folder / "credentials")
+
+
+def start(folder: Path, programs: Path, platform: str, processes: Processes) -> Client:
+    credentials = folder / "credentials"
+    credentials.mkdir()
+    token = secrets.token_urlsafe(32)
+    (credentials / "token").write_text(token)
+    (folder / "tokens.csv").write_text(f"{token},admin,admin,system:masters\n")
+    (folder / "admission.json").write_text(json.dumps(_admission(platform)))
+    _write_certificate(credentials / "ca.crt", folder / "server.key")
+
+    def run(name: str, *flags: str) -> "subprocess.Popen[bytes]":
+        return processes.start([str(programs / name), *flags], folder / f"{name}.log", cwd=folder)
+
+    # Sockets in a private folder, as etcd has no credentials of its own.
+    client_socket, peer_socket = "unix://etcd-client:0", "unix://etcd-peer:0"
+    run(
+        "etcd",
+        "--data-dir=etcd",
+        "--unsafe-no-fsync",
+        f"--listen-client-urls={client_socket}",
+        f"--advertise-client-urls={client_socket}",
+        f"--listen-peer-urls={peer_socket}",
+        f"--initial-advertise-peer-urls={peer_socket}",
+        f"--initial-cluster=default={peer_socket}",
+    )
+    # Another program can take a free port between our look and the server's start.
+    for _ in range(3):
+        port = _free_port()
+        (folder / "port").write_text(str(port))
+        server = run("kube-apiserver", *_server_flags(port, client_socket))
+        if _becomes_ready(connect(folder), server):
+            break
+    else:
+        log = (folder / "kube-apiserver.log").read_text(errors="replace")[-800:]
+        raise SandboxError(f"The sandbox's API server did not start. The end of its log:\n{log}")
+    _write_kubeconfig(folder, port, token)
+    common = ("--kubeconfig=kubeconfig", "--secure-port=0", "--leader-elect=false", *_FAST)
+    run("kube-scheduler", *common)
+    run(
+        "kube-controller-manager",
+        *common,
+        "--controllers=*,-node-lifecycle-controller",
+        "--root-ca-file=credentials/ca.crt",
+    )
+    client = connect(folder)
+    if platform == "gke":
+        spec = {"hard": {"pods": "1G"}, "scopeSelector": {"matchExpressions": [_CRITICAL]}}
+        client.create(
+            "/api/v1/namespaces/kube-system/resourcequotas", {"metadata": {"name": "gcp-critical-pods"}, "spec": spec}
+        )
+    return client
+
+
+def _server_flags(port: int, etcd: str) -> list[str]:
+    return [
+        f"--etcd-servers={etcd}",
+        f"--secure-port={port}",
+        f"--bind-address={LOOPBACK}",
+        f"--advertise-address={LOOPBACK}",
+        "--endpoint-reconciler-type=none",
+        "--service-cluster-ip-range=127.96.0.0/16",
+        "--enable-aggregator-routing",
+        "--allow-privileged",
+        "--authorization-mode=RBAC",
+        "--token-auth-file=tokens.csv",
+        "--tls-cert-file=credentials/ca.crt",
+        "--tls-private-key-file=server.key",
+        "--service-account-key-file=server.key",
+        "--service-account-signing-key-file=server.key",
+        "--service-account-issuer=https://kubernetes.default.svc",
+        "--admission-control-config-file=admission.json",
+        # No pod answers a webhook, and no node controller lifts the not-ready taint.
+        "--disable-admission-plugins=MutatingAdmissionWebhook,ValidatingAdmissionWebhook,TaintNodesByCondition",
+    ]
+
+
+def _admission(platform: str) -> dict[str, object]:
+    """As strict as a careful cluster: host access needs a namespace label, and on GKE critical pods need a quota."""
+    security = {
+        "apiVersion": "pod-security.admission.config.k8s.io/v1",
+        "kind": "PodSecurityConfiguration",
+        "defaults": {"enforce": "baseline"},
+        "exemptions": {"namespaces": ["kube-system", "default"]},
+    }
+    quota = {
+        "apiVersion": "apiserver.config.k8s.io/v1",
+        "kind": "ResourceQuotaConfiguration",
+        "limitedResources": [{"resource": "pods", "matchScopes": [_CRITICAL]}] if platform == "gke" else [],
+    }
+    plugins = [{"name": "PodSecurity", "configuration": security}, {"name": "ResourceQuota", "configuration": quota}]
+    return {"apiVersion": "apiserver.config.k8s.io/v1", "kind": "AdmissionConfiguration", "plugins": plugins}
+
+
+def _free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind((LOOPBACK, 0))
+        return probe.getsockname()[1]
+
+
+def _becomes_ready(client: Client, server: "subprocess.Popen[bytes]") -> bool:
+    deadline = time.monotonic() + _START_SECONDS
+    while server.poll() is None and time.monotonic() < deadline:
+        try:
+            client.request("GET", "/readyz", attempts=1)
+            client.get("/api/v1/namespaces/kube-system")
+        except ApiError:
+            time.sleep(0.1)
+        else:
+            return True
+    server.kill()
+    return False
+
+
+def _write_kubeconfig(folder: Path, port: int, token: str) -> None:
+    cluster = {"server": f"https://{LOOPBACK}:{port}", "certificate-authority": str(folder / "credentials" / "ca.crt")}
+    config = {
+        "apiVersion": "v1",
+        "kind": "Config",
+        "clusters": [{"name": CONTEXT, "cluster": cluster}],
+        "users": [{"name": CONTEXT, "user": {"token": token}}],
+        "contexts": [{"name": CONTEXT, "context": {"cluster": CONTEXT, "user": CONTEXT}}],
+        "current-context": CONTEXT,
+    }
+    (folder / "kubeconfig").touch(mode=0o600)
+    (folder / "kubeconfig").write_text(json.dumps(config))
+
+
+def _write_certificate(certificate_path: Path, key_path: Path) -> None:
+    from cryptography import x509
+    from cryptography.hazmat.primitives import hashes, serialization
+    from cryptography.hazmat.primitives.asymmetric import ec
+
+    key = ec.generate_private_key(ec.SECP256R1())
+    name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, CONTEXT)])
+    now = datetime.datetime.now(datetime.UTC)
+    certificate = (
+        x509.CertificateBuilder(name, name, key.public_key(), x509.random_serial_number())
+        .not_valid_before(now - datetime.timedelta(hours=1))
+        .not_valid_after(now + datetime.timedelta(days=90))
+        .add_extension(x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address(LOOPBACK))]), critical=False)
+        .sign(key, hashes.SHA256())
+    )
+    pem = serialization.Encoding.PEM
+    certificate_path.write_bytes(certificate.public_bytes(pem))
+    key_path.write_bytes(
+        key.private_bytes(pem, serialization.PrivateFormat.TraditionalOpenSSL, serialization.NoEncryption())
+    )

@@ -1,0 +1,168 @@
+"""One running sandbox, with a Pulumi project of its own that points at it."""
+
+import json
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import yaml
+
+from ..config.facts import Facts
+from ..config.stack_file import CLUSTER_KEY
+from ..config.values import Values
+from ..operations import project
+from . import control_plane, host, nodes
+from .errors import SandboxError
+from .processes import kill_tree
+from .toolchain import Toolchain
+
+STACK = "rehearsal"
+CHARTS = "charts"
+# Nothing else of the user's environment gets in: no login, kubeconfig, proxy or cloud credentials.
+_INHERITED = ("LANG", "LC_ALL", "TMPDIR", "LD_LIBRARY_PATH", "PYTHONPATH")
+
+
+class Outcome(NamedTuple):
+    code: int
+    output: str
+
+
+class Sandbox:
+    def __init__(self, tools: Toolchain, facts: Facts, pod_start_seconds: float = 0) -> None:
+        self.tools = tools
+        self.folder = Path(tempfile.mkdtemp(prefix="gpufleet-sandbox-"))
+        self.project = self.folder / "project"
+        self._settings = {
+            "programs": str(tools.bin),
+            "platform": facts.config.platform,
+            "nodes": nodes.for_cluster(facts),
+            "podStartSeconds": pod_start_seconds,
+        }
+        self._host: subprocess.Popen[bytes] | None = None
+        self._kept = False
+
+    def __enter__(self) -> Self:
+        try:
+            (self.folder / "sandbox.json").write_text(json.dumps(self._settings))
+            self._log = (self.folder / "sandbox.log").open("a+")
+            # A session of its own, so that Ctrl-C reaches only us and we end it in order.
+            self._host = subprocess.Popen(
+                [sys.executable, "-P", "-m", host.__name__, str(self.folder)],
+                stdin=subprocess.PIPE,
+                stdout=self._log,
+                stderr=self._log,
+                start_new_session=True,
+            )
+            self._write_project()
+            self.check(self.pulumi("stack", "init", STACK), "`pulumi stack init`")
+            self._wait_for_host(self._host)
+        except BaseException:
+            self.__exit__()
+            raise
+        self.client = control_plane.connect(self.folder)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._host and self._host.stdin:
+            self._host.stdin.close()
+            self._log.close()
+            if self._kept:
+                return
+            self._host.wait()
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    def keep(self) -> list[str]:
+        """Leave it running. Returns the shell lines that point pulumi and kubectl at it, and the one that ends it."""
+        assert self._host and self._host.stdin
+        self._host.stdin.write(host.STAY.encode())
+        self._kept = True
+        exports = [f"export {name}={shlex.quote(value)}" for name, value in self._variables().items()]
+        return [
+            *exports,
+            f'export PATH={shlex.quote(os.pathsep.join(self.tools.search_path()))}:"$PATH"',
+            f"cd {shlex.quote(str(self.project))}",
+            f"# Now `pulumi up --policy-pack policies` and `kubectl get pods -A` work. The stack is stacks/Pulumi.{STACK}.yaml.",
+            f"# To stop the sandbox and remove its files: kill {self._host.pid}",
+        ]
+
+    def write_stack(self, cluster: Values) -> None:
+        """The stack's settings alone: its context, secrets provider and ciphertexts stay behind."""
+        path = self.project / "stacks" / f"Pulumi.{STACK}.yaml"
+        own = yaml.safe_load(path.read_text())
+        own["config"] = {CLUSTER_KEY: cluster | {"context": control_plane.CONTEXT, "chartsDir": CHARTS}}
+        path.write_text(project.stack_yaml(own), encoding="utf-8")
+
+    def pulumi(self, *arguments: str, on_line: Callable[[str], None] | None = None, **variables: str) -> Outcome:
+        command = [str(self.tools.pulumi), *arguments, "--non-interactive", "--color=never"]
+        return self.run(command, on_line, **variables)
+
+    def run(self, command: Sequence[str], on_line: Callable[[str], None] | None = None, **variables: str) -> Outcome:
+        environment = {name: os.environ[name] for name in _INHERITED if name in os.environ} | self._variables()
+        environment["PATH"] = os.pathsep.join([*self.tools.search_path(), os.defpath])
+        environment |= {"HOME": str(self.folder), "USER": "sandbox", **variables}
+        process = subprocess.Popen(
+            command,
+            cwd=self.project,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            errors="replace",
+            start_new_session=True,
+        )
+        assert process.stdout
+        lines = []
+        try:
+            with process.stdout:
+                for line in process.stdout:
+                    lines.append(line)
+                    if on_line:
+                        on_line(line)
+            return Outcome(process.wait(), "".join(lines))
+        finally:
+            kill_tree(process)
+
+    @staticmethod
+    def check(outcome: Outcome, what: str) -> str:
+        if outcome.code != 0:
+            raise SandboxError(f"{what} failed in the sandbox:\n{outcome.output.strip()[-4000:]}")
+        return outcome.output
+
+    def _variables(self) -> dict[str, str]:
+        return {
+            "KUBECONFIG": str(self.folder / "kubeconfig"),
+            "PULUMI_HOME": str(self.folder / "pulumi"),
+            "PULUMI_BACKEND_URL": (self.folder / "state").as_uri(),
+            "PULUMI_CONFIG_PASSPHRASE": "sandbox",
+            "PULUMI_SKIP_UPDATE_CHECK": "true",
+            "PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION": "true",
+            "PULUMI_PYTHON_CMD": sys.executable,
+            "GPUFLEET_OFFLINE": "1",
+            "AWS_EC2_METADATA_DISABLED": "true",
+        }
+
+    def _write_project(self) -> None:
+        for folder in (
+            self.folder / "state",
+            self.project / CHARTS,
+            self.project / "stacks",
+            self.project / "policies",
+        ):
+            folder.mkdir(parents=True)
+        for name, text in project.program_files(sys.prefix if sys.prefix != sys.base_prefix else None).items():
+            (self.project / name).write_text(text)
+
+    def _wait_for_host(self, process: "subprocess.Popen[bytes]") -> None:
+        while not (self.folder / host.READY).exists():
+            if process.poll() is not None:
+                self._log.seek(0)
+                raise SandboxError(self._log.read().strip() or "The sandbox ended while it was starting.")
+            time.sleep(0.05)

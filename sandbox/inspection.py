@@ -1,0 +1,80 @@
+"""Look at a sandbox after `up`: which pod is where, and whether the pools came alive."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ..agents.kube import Client, Object
+from ..components import pod_requests
+from ..config import slices
+from ..config.facts import Facts, PoolFacts
+from .nodes import Hardware
+from .simulator import is_rolled_out
+
+_QUIET_SECONDS = 12
+
+
+@dataclass(frozen=True)
+class Inspection:
+    pods: list[Object]
+    nodes: list[Object]
+    problems: list[str]
+
+
+def once_settled(client: Client, facts: Facts) -> Inspection:
+    """Waits while anything is amiss and the cluster is still changing."""
+    last, since = None, time.monotonic()
+    while True:
+        found = inspect(client, facts)
+        if found != last:
+            last, since = found, time.monotonic()
+        elif not found.problems or time.monotonic() - since > _QUIET_SECONDS:
+            return found
+        time.sleep(0.3)
+
+
+def inspect(client: Client, facts: Facts) -> Inspection:
+    nodes = {node["metadata"]["name"]: node for node in client.items("/api/v1/nodes")}
+    pool_of = {name: Hardware.of(node).pool for name, node in nodes.items()}
+    pools = {pool.name: pool for pool in facts.pools}
+    pods, problems = [], []
+    for pod in client.items("/api/v1/pods"):
+        metadata, node = pod["metadata"], pod["spec"].get("nodeName")
+        owner = next(iter(metadata.get("ownerReferences", ())), {"kind": "Pod", "name": metadata["name"]})
+        pool, name = pool_of.get(node), f"{metadata['namespace']}/{metadata['name']}"
+        pods.append(
+            {"namespace": metadata["namespace"], "name": metadata["name"], "node": node, "pool": pool}
+            | {"workload": owner["name"].rpartition("-")[0] if owner["kind"] == "ReplicaSet" else owner["name"]}
+        )
+        if pod["status"].get("phase") == "Pending":
+            reason = next((entry.get("message") for entry in pod["status"].get("conditions", ())), None)
+            problems.append(f"Pod {name} stays Pending: {reason or 'it has not started'}")
+        if owner["kind"] in ("ReplicaSet", "StatefulSet") and pool and pool not in facts.config.system.pools:
+            problems.append(f"The controller {name} runs on GPU node {node}.")
+    for daemon_set in client.items("/apis/apps/v1/daemonsets"):
+        if not is_rolled_out(daemon_set):
+            problems.append(
+                f"DaemonSet {daemon_set['metadata']['namespace']}/{daemon_set['metadata']['name']} lacks pods."
+            )
+    for name, node in nodes.items():
+        if pool_of[name] in pools:
+            problems += _missing_resources(facts, pools[str(pool_of[name])], node)
+    return Inspection(
+        pods, [{"name": name, "pool": pool_of[name], "offers": _offers(node)} for name, node in nodes.items()], problems
+    )
+
+
+def _offers(node: Object) -> dict[str, int]:
+    allocatable = node["status"]["allocatable"]
+    # The API server writes 1000 as 1k.
+    return {name: int(count.replace("k", "000")) for name, count in allocatable.items() if "/" in name and count != "0"}
+
+
+def _missing_resources(facts: Facts, pool: PoolFacts, node: Object) -> Iterator[str]:
+    name, offers, hardware = node["metadata"]["name"], _offers(node), Hardware.of(node)
+    for resource, per_card in slices.devices_per_gpu(pool).items():
+        if offers.get(resource, 0) != per_card * hardware.gpus:
+            yield f"Node {name} of pool {pool.name} offers {offers.get(resource, 0)} {resource}, not {per_card * hardware.gpus}."
+    fabric = pod_requests.fabric_resource(pool)
+    if fabric and hardware.nic == pool.fabric and fabric not in offers:
+        yield f"Node {name} of pool {pool.name} offers no {fabric}."

@@ -1,0 +1,130 @@
+"""Rehearse a stack: `up`, a second `up` that must change nothing, a look at the result, and `destroy`."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from importlib.util import find_spec
+from pathlib import Path
+
+from ..agents.kube import ApiError, Object
+from ..components.planning import Planned, plan_config
+from ..config.plan import Plan
+from ..config.values import Values
+from . import charts, inspection, toolchain
+from .environment import CHARTS, Sandbox
+from .errors import SandboxError
+from .toolchain import Progress
+
+MOST_NODES = 4
+UP = ("up", "--yes", "--skip-preview", "--policy-pack", "policies")
+
+
+@dataclass
+class Report:
+    charts: dict[str, str] = field(default_factory=dict)
+    created: int = 0
+    changes_on_second_up: int | None = None
+    pods: list[Object] = field(default_factory=list)
+    nodes: list[Object] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+    shell: list[str] = field(default_factory=list)
+    """With --keep, the lines that point a shell at the sandbox."""
+
+    @property
+    def ok(self) -> bool:
+        return not self.problems and self.changes_on_second_up == 0
+
+
+def scaled_down(planned: Planned, most_nodes: int) -> Values:
+    """The stack's config, with pools that a small machine can simulate."""
+    cluster = planned.accepted().config.model_dump(mode="json", by_alias=True, exclude_unset=True)
+    for pool in cluster["pools"].values():
+        if pool.get("nodes", {}).get("min", 1) > most_nodes:
+            pool["nodes"]["min"] = most_nodes
+    return cluster
+
+
+@contextmanager
+def sandbox_for(
+    cluster: Values, chart_folder: Path | None, progress: Progress, pod_start_seconds: float = 0
+) -> Iterator[tuple[Sandbox, dict[str, str]]]:
+    """A running sandbox that is ready for `pulumi up`, and which kind of chart each release has."""
+    missing = [name for name in ("rattler", "filelock", "cryptography") if find_spec(name) is None]
+    if missing:
+        raise SandboxError("The sandbox's packages are not installed. Install gpufleet again with its `sandbox` extra.")
+    planned = plan_config(cluster)
+    tools = toolchain.ensure(progress)
+    progress("Starting a control plane on loopback")
+    with Sandbox(tools, planned.accepted(), pod_start_seconds) as sandbox:
+        kinds = charts.provide(sandbox, planned.plan, chart_folder, progress)
+        sandbox.write_stack(cluster)
+        _install_existing(sandbox, planned.plan, progress)
+        yield sandbox, kinds
+
+
+def rehearse(planned: Planned, chart_folder: Path | None, keep: bool, most_nodes: int, progress: Progress) -> Report:
+    report, cluster = Report(), scaled_down(planned, most_nodes)
+    try:
+        with sandbox_for(cluster, chart_folder, progress) as (sandbox, report.charts):
+            try:
+                _play(sandbox, cluster, report, progress)
+                if not keep and not report.problems:
+                    progress("pulumi destroy")
+                    sandbox.check(sandbox.pulumi("destroy", "--yes", "--skip-preview"), "`pulumi destroy`")
+            except SandboxError as error:
+                report.problems.append(str(error))
+            if keep:
+                report.shell = sandbox.keep()
+    except (SandboxError, ApiError) as error:
+        report.problems.append(str(error))
+    return report
+
+
+def changes(sandbox: Sandbox) -> dict[str, int]:
+    """What the last update did, by operation."""
+    history = sandbox.check(sandbox.pulumi("stack", "history", "--json", "--page-size", "1"), "`pulumi stack history`")
+    counts = json.loads(history)[0].get("resourceChanges") or {}
+    return {operation: count for operation, count in counts.items() if operation not in ("same", "read") and count}
+
+
+def _play(sandbox: Sandbox, cluster: Values, report: Report, progress: Progress) -> None:
+    def show_releases(line: str) -> None:
+        if done := re.search(r"Release gpu-(\S+) created", line):
+            progress(f"  installed {done[1]}")
+
+    facts = plan_config(cluster).accepted()
+    progress("pulumi up, with the policy pack")
+    first = sandbox.pulumi(*UP, on_line=show_releases)
+    found = inspection.inspect(sandbox.client, facts) if first.code else inspection.once_settled(sandbox.client, facts)
+    report.pods, report.nodes = found.pods, found.nodes
+    report.created = changes(sandbox).get("create", 0)
+    if first.code:
+        raise SandboxError(f"`pulumi up` failed:\n{_diagnostics(first.output)}")
+    report.problems += found.problems
+    progress("pulumi up again, which must change nothing")
+    sandbox.check(sandbox.pulumi(*UP), "The second `pulumi up`")
+    report.changes_on_second_up = sum(changes(sandbox).values())
+    if report.changes_on_second_up:
+        report.problems.append(f"The second `pulumi up` changed {report.changes_on_second_up} resources.")
+
+
+def _diagnostics(output: str) -> str:
+    return (output.partition("Diagnostics:")[2] or output).partition("\nOutputs:")[0].strip("\n")[-4000:]
+
+
+def _install_existing(sandbox: Sandbox, plan: Plan, progress: Progress) -> None:
+    """As someone else would have, with the values that the stack counts on."""
+    for release in plan.existing:
+        progress(f"Installing {release.name} with Helm, as the stack says that it exists")
+        values = sandbox.folder / f"{release.name}.json"
+        values.write_text(json.dumps(release.values))
+        command = [
+            sandbox.tools.program("helm"),
+            "install",
+            release.name,
+            f"{CHARTS}/{release.chart}-{release.version}.tgz",
+        ]
+        command += ["--namespace", release.namespace, "--create-namespace", "--no-hooks", "--values", str(values)]
+        sandbox.check(sandbox.run([*command, "--server-side=false"]), f"Installing the existing {release.name}")

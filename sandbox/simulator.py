@@ -1,0 +1,134 @@
+"""Stand in for everything that would run on the nodes, from what the API server holds and nothing else."""
+
+import hashlib
+import json
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from ..agents.kube import ApiError, Client, Object, annotations_of, change_node
+from ..config.values import dig
+from . import devices, operators, stand_ins
+from .cluster_view import View, Watcher
+from .kubelet import Kubelet
+
+CUSTOM_KINDS = frozenset(
+    {
+        *("ClusterPolicy", "NVIDIADriver", "NicClusterPolicy", "DeviceConfig", "NetworkConfig"),
+        *("SriovNetworkNodePolicy", "SriovNetwork", "SriovIBNetwork", "IPPool", "NetworkAttachmentDefinition"),
+        *("ClusterTrainingRuntime", "Skyhook"),
+    }
+)
+_DIGEST = "sandbox.gpufleet/digest"
+_IP_POOLS = {"name": "ippools.nv-ipam.nvidia.com", "kind": "IPPool", "scope": "Namespaced", "versions": ["v1alpha1"]}
+Action = Callable[[], object]
+
+
+class Simulator:
+    def __init__(self, client: Client, kubelet: Kubelet) -> None:
+        self._client, self._kubelet = client, kubelet
+        self._watcher = Watcher(client, CUSTOM_KINDS)
+
+    def run(self, keep_going: Callable[[], bool]) -> None:
+        while keep_going():
+            self._watcher.changed.wait(0.25)
+            # A burst of changes is handled in one pass.
+            time.sleep(0.05)
+            self._watcher.changed.clear()
+            view = self._watcher.view()
+            self._kubelet.forget_missing(view)
+            for action in (*self._operators(view), *self._nodes(view), *self._cluster_services(view)):
+                try:
+                    action()
+                except ApiError as error:
+                    # The copy was out of date, and the next pass will see what happened.
+                    if error.status not in (404, 409):
+                        print(error, flush=True)
+                except (KeyError, TypeError, ValueError, AttributeError) as error:
+                    print(f"Cannot simulate an object as it is written: {error!r}", flush=True)
+
+    def _nodes(self, view: View) -> Iterator[Action]:
+        yield from (partial(self._kubelet.sync, view, pod) for pod in view.all("Pod"))
+        yield from (partial(self._sync_node, view, node) for node in view.all("Node"))
+
+    def _sync_node(self, view: View, node: Object) -> None:
+        change_node(self._client, node, partial(devices.node_changes, view))
+        offered = {name: str(count) for name, count in devices.resources(view, node).items()}
+        # As with a real kubelet, a resource whose plugin is gone stays listed, at zero.
+        wanted = {name: "0" for name in node["status"].get("allocatable", {}) if "/" in name} | offered
+        if not wanted.items() <= node["status"].get("allocatable", {}).items():
+            self._client.patch(f"{view.path(node)}/status", {"status": {"capacity": wanted, "allocatable": wanted}})
+
+    def _operators(self, view: View) -> Iterator[Action]:
+        yield partial(self._sync_operands, view)
+        for kind in CUSTOM_KINDS:
+            for item in view.all(kind):
+                finalizers = item["metadata"].get("finalizers", [])
+                if "foregroundDeletion" in finalizers:
+                    # The garbage collector takes half a minute to notice a new kind.
+                    rest = [name for name in finalizers if name != "foregroundDeletion"]
+                    yield partial(self._client.patch, view.path(item), {"metadata": {"finalizers": rest}})
+        if any("nvIpam" in policy["spec"] for policy in view.live("NicClusterPolicy")):
+            if not view.named("CustomResourceDefinition", None, str(_IP_POOLS["name"])):
+                yield partial(
+                    self._client.create, view.collection("CustomResourceDefinition"), stand_ins.crd(_IP_POOLS)
+                )
+
+    def _sync_operands(self, view: View) -> None:
+        present = {view.path(item): item for item in view.live("DaemonSet") if operators.SOURCE in annotations_of(item)}
+        unready = set()
+        for daemon_set in operators.operands(view):
+            digest = hashlib.sha256(json.dumps(daemon_set, sort_keys=True).encode()).hexdigest()
+            daemon_set["metadata"]["annotations"][_DIGEST] = digest
+            found = present.pop(view.path(daemon_set), None)
+            if found is None:
+                self._client.create(view.path(daemon_set).rpartition("/")[0], daemon_set)
+            elif annotations_of(found)[_DIGEST] != digest:
+                self._client.request("PUT", view.path(daemon_set), daemon_set)
+            if found is None or annotations_of(found)[_DIGEST] != digest or not is_rolled_out(found):
+                unready.add(annotations_of(daemon_set)[operators.SOURCE])
+        for path in present:
+            self._client.delete(path)
+        for kind in ("ClusterPolicy", "NVIDIADriver", "NicClusterPolicy"):
+            for item in view.live(kind):
+                state = "notReady" if item["metadata"]["uid"] in unready else "ready"
+                if dig(item, "status.state") != state:
+                    self._client.patch(f"{view.path(item)}/status", {"status": {"state": state}})
+
+    def _cluster_services(self, view: View) -> Iterator[Action]:
+        """Stand in for what would otherwise wait on a pod or a cloud."""
+        patch = self._client.patch
+        for service in view.live("APIService"):
+            if service["spec"].get("service"):
+                local = {"service": None, "caBundle": None, "insecureSkipTLSVerify": False}
+                yield partial(patch, view.path(service), {"spec": local})
+        for crd in view.live("CustomResourceDefinition"):
+            if dig(crd, "spec.conversion.strategy") == "Webhook":
+                yield partial(patch, view.path(crd), {"spec": {"conversion": {"strategy": "None", "webhook": None}}})
+        for service in view.live("Service"):
+            if service["spec"].get("type") == "LoadBalancer" and not dig(service, "status.loadBalancer.ingress"):
+                yield partial(
+                    patch,
+                    f"{view.path(service)}/status",
+                    {"status": {"loadBalancer": {"ingress": [{"hostname": "localhost"}]}}},
+                )
+        for claim in view.live("PersistentVolumeClaim"):
+            if not claim["spec"].get("volumeName"):
+                yield partial(self._client.create, "/api/v1/persistentvolumes", _volume_for(claim))
+
+
+def is_rolled_out(daemon_set: Object) -> bool:
+    status = daemon_set["status"]
+    counts = {status.get(name, 0) for name in ("desiredNumberScheduled", "numberReady", "updatedNumberScheduled")}
+    return status.get("observedGeneration") == daemon_set["metadata"]["generation"] and len(counts) == 1
+
+
+def _volume_for(claim: Object) -> Object:
+    spec = {
+        "capacity": claim["spec"]["resources"]["requests"],
+        "accessModes": claim["spec"]["accessModes"],
+        "storageClassName": claim["spec"].get("storageClassName", ""),
+        "claimRef": {key: claim["metadata"][key] for key in ("namespace", "name", "uid")},
+        "csi": {"driver": "sandbox.gpufleet", "volumeHandle": claim["metadata"]["uid"]},
+    }
+    return {"metadata": {"name": f"volume-{claim['metadata']['uid']}"}, "spec": spec}
