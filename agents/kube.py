@@ -110,12 +110,9 @@ class Client:
         for attempt in range(attempts):
             pause = min(0.05 * 3**attempt, 5) if attempt else 0
             try:
-                if getattr(self._local, "connection", None) is None:
-                    self._local.connection = self._connect(60)
-                self._local.connection.request(
-                    method, target, payload, self._headers() | {"Content-Type": content_type}
-                )
-                response = self._local.connection.getresponse()
+                connection = self._local.connection = getattr(self._local, "connection", None) or self._connect(60)
+                connection.request(method, target, payload, self._headers() | {"Content-Type": content_type})
+                response = connection.getresponse()
                 content = response.read()
             except (OSError, http.client.HTTPException) as error:
                 self._local.connection, failure = None, ApiError(0, f"Cannot reach the API server: {error}")

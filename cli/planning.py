@@ -82,7 +82,10 @@ def check(stacks: tuple[str, ...], as_json: bool) -> None:
     chosen = {stack: stack for stack in stacks} or stack_file.all_stacks()
     results = {name: plan_stack(stack).plan.findings for name, stack in chosen.items()}
     if not results:
-        text = f"There are no Pulumi.<name>.yaml files in {stack_file.stacks_dir()}/. Run this in a project, or name the files."
+        text = (
+            f"There are no Pulumi.<name>.yaml files in {stack_file.stacks_dir()}/. "
+            "Run this in a project, or name the files."
+        )
         results = {"": (Finding("stack-file", text),)}
     if as_json:
         listed = [

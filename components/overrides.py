@@ -53,7 +53,8 @@ def idle_nulls(config: ClusterConfig, release: Release) -> Iterator[Finding]:
     for path, value in leaves(settings.values):
         if value is None and dig(ours, path) is None:
             text = (
-                "gpufleet sets nothing here for null to remove, and only some provider versions pass a null on to Helm. "
+                "gpufleet sets nothing here for null to remove, and only some provider versions pass a null "
+                "on to Helm. "
                 "Give the key a value, or remove it."
             )
             yield Finding("invalid-config", text, ("charts", release.name, "values", *path))

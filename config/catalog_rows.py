@@ -24,56 +24,62 @@ from .fields import (
 class Accelerator(Model):
     vendor: Vendor = Field(description="Who makes it.")
     memory: tuple[Count, ...] = Field(min_length=1, description="GB per device, for each size that it comes in.")
-    arch: Annotated[Literal["amd64", "arm64"], Folded] = Field("amd64", description="The CPU beside it.")
-    gpus: Count | None = Field(None, description="Devices in a usual bare-metal server, if there is such a thing.")
-    multi_node_nvlink: Flag = Field(False, description="NVLink spans nodes, so pods need a ComputeDomain.")
-    metal_fabric: FabricKind = Field("none", description="The default fabric on bare metal.")
-    nic_device_ids: Words = Field((), description="PCI ids of the NICs of its reference server.")
-    mig: dict[str, dict[str, Count]] = Field({}, description="By memory size, the most instances of each MIG profile.")
-    partitions: Words = Field((), description="AMD: the compute/memory pairs that it takes, such as cpx/nps4.")
-    virtual: Flag = Field(False, description="AMD: it offers virtual functions.")
+    arch: Annotated[Literal["amd64", "arm64"], Folded] = Field(default="amd64", description="The CPU beside it.")
+    gpus: Count | None = Field(
+        default=None, description="Devices in a usual bare-metal server, if there is such a thing."
+    )
+    multi_node_nvlink: Flag = Field(default=False, description="NVLink spans nodes, so pods need a ComputeDomain.")
+    metal_fabric: FabricKind = Field(default="none", description="The default fabric on bare metal.")
+    nic_device_ids: Words = Field(default=(), description="PCI ids of the NICs of its reference server.")
+    mig: dict[str, dict[str, Count]] = Field(
+        default={}, description="By memory size, the most instances of each MIG profile."
+    )
+    partitions: Words = Field(default=(), description="AMD: the compute/memory pairs that it takes, such as cpx/nps4.")
+    virtual: Flag = Field(default=False, description="AMD: it offers virtual functions.")
 
 
 class Machine(Model):
     platform: Platform = Field(description="Where it is to be had.")
     accelerator: Word = Field(description="The GPU model in it.")
-    gpus: Count | None = Field(None, description="GPUs in it. Left out where the node pool chooses.")
-    memory: Count | None = Field(None, description="GB per GPU, where the model comes in several sizes.")
-    fabric: FabricKind = Field("none", description="The fabric that it can have.")
-    fabric_by_default: Flag = Field(True, description="Whether a pool gets that fabric without asking.")
-    nics: Whole = Field(0, description="The most fabric NICs that it takes.")
-    usual_nics: Count | None = Field(None, description="The NICs usually attached, where that is fewer.")
-    networks: Words = Field((), description="GKE: the usual names of its GPU networks.")
-    own_fabric_setup: Text | None = Field(None, description="What its fabric needs in place of our installer.")
+    gpus: Count | None = Field(default=None, description="GPUs in it. Left out where the node pool chooses.")
+    memory: Count | None = Field(default=None, description="GB per GPU, where the model comes in several sizes.")
+    fabric: FabricKind = Field(default="none", description="The fabric that it can have.")
+    fabric_by_default: Flag = Field(default=True, description="Whether a pool gets that fabric without asking.")
+    nics: Whole = Field(default=0, description="The most fabric NICs that it takes.")
+    usual_nics: Count | None = Field(default=None, description="The NICs usually attached, where that is fewer.")
+    networks: Words = Field(default=(), description="GKE: the usual names of its GPU networks.")
+    own_fabric_setup: Text | None = Field(default=None, description="What its fabric needs in place of our installer.")
 
 
 class When(Model):
     """Each key lists the values that match; a key left out matches everything."""
 
-    vendor: Words = Field((), description="nvidia or amd.")
-    accelerator: Words = Field((), description="GPU models.")
-    platform: Words = Field((), description="Platforms.")
-    os: Words = Field((), description="Node images.")
-    intent: Words = Field((), description="Intents.")
-    machine: Words = Field((), description="Machine types.")
-    fabric: Words = Field((), description="Fabric kinds.")
-    sharing: Words = Field((), description="Sharing modes.")
-    devices: Words = Field((), description="physical or virtual.")
-    driver: Words = Field((), description="host or operator.")
+    vendor: Words = Field(default=(), description="nvidia or amd.")
+    accelerator: Words = Field(default=(), description="GPU models.")
+    platform: Words = Field(default=(), description="Platforms.")
+    os: Words = Field(default=(), description="Node images.")
+    intent: Words = Field(default=(), description="Intents.")
+    machine: Words = Field(default=(), description="Machine types.")
+    fabric: Words = Field(default=(), description="Fabric kinds.")
+    sharing: Words = Field(default=(), description="Sharing modes.")
+    devices: Words = Field(default=(), description="physical or virtual.")
+    driver: Words = Field(default=(), description="host or operator.")
 
 
 class Floor(Model):
     when: When = Field(default_factory=When, description="The pools that the floor holds for.")
-    why: Text = Field("the stack's catalog", description="Whose requirement it is. Messages quote it.")
+    why: Text = Field(default="the stack's catalog", description="Whose requirement it is. Messages quote it.")
     kubernetes: Annotated[tuple[VersionText, ...], OneOrMany] = Field(
-        (), description="The least Kubernetes version, or one for each minor line."
+        default=(), description="The least Kubernetes version, or one for each minor line."
     )
-    charts: dict[Word, VersionText] = Field({}, description="The least version of each chart.")
-    driver: VersionText | None = Field(None, description="The least GPU driver.")
+    charts: dict[Word, VersionText] = Field(default={}, description="The least version of each chart.")
+    driver: VersionText | None = Field(default=None, description="The least GPU driver.")
 
 
 class Additions(Model):
-    accelerators: dict[Word, Accelerator] = Field({}, description="GPU models that gpufleet does not know yet.")
-    machines: dict[Word, Machine] = Field({}, description="Machine types that gpufleet does not know yet.")
-    floors: tuple[Floor, ...] = Field((), description="More floors. They can only raise the built-in ones.")
-    eks_registries: dict[Word, Text] = Field({}, description="The registry of EKS add-on images, for a new region.")
+    accelerators: dict[Word, Accelerator] = Field(default={}, description="GPU models that gpufleet does not know yet.")
+    machines: dict[Word, Machine] = Field(default={}, description="Machine types that gpufleet does not know yet.")
+    floors: tuple[Floor, ...] = Field(default=(), description="More floors. They can only raise the built-in ones.")
+    eks_registries: dict[Word, Text] = Field(
+        default={}, description="The registry of EKS add-on images, for a new region."
+    )

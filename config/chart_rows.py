@@ -56,6 +56,8 @@ class Chart(Model):
     needs: tuple[str, ...] = ()
     after: tuple[str, ...] = ()
     prerequisite: str = ""
+    ignored_keys: tuple[str, ...] = ()
+    """Keys that a template passes on to a resource that then drops them."""
     workloads: tuple[Workload, ...] = ()
     layers: tuple[ValuesLayer, ...] = ()
 

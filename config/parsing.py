@@ -64,12 +64,9 @@ def _is_echo(error: ErrorDetails, errors: list[ErrorDetails]) -> bool:
 def _as_written(data: Any, place: Key) -> Key:
     """The part of an error's path that the user wrote, leaving out what a shorthand added."""
     for depth, part in enumerate(place):
-        if isinstance(data, list) and isinstance(part, int) and part < len(data):
-            data = data[part]
-        elif isinstance(data, dict) and part in data:
-            data = data[part]
-        else:
+        if part not in (range(len(data)) if isinstance(data, list) else data if isinstance(data, dict) else ()):
             return place[:depth]
+        data = _value_at(data, (part,))
     return place
 
 

@@ -38,8 +38,8 @@ def shorthand(key: str, scalar: Any, model: Any) -> BeforeValidator:
 
 
 class Nodes(Model):
-    min: Whole = Field(1, description="The fewest nodes that the pool may have. Only 0 lets it be empty.")
-    max: Whole | None = Field(None, description="The most nodes that the pool can grow to.")
+    min: Whole = Field(default=1, description="The fewest nodes that the pool may have. Only 0 lets it be empty.")
+    max: Whole | None = Field(default=None, description="The most nodes that the pool can grow to.")
 
     @model_validator(mode="after")
     def _in_order(self) -> Self:
@@ -54,11 +54,12 @@ def _node_count(value: Any) -> Any:
 
 class Upgrade(Model):
     mode: Annotated[Literal["manual", "rolling"], Folded] = Field(
-        "manual", description="manual: a driver restarts only when you restart it. rolling: the operator drains nodes."
+        default="manual",
+        description="manual: a driver restarts only when you restart it. rolling: the operator drains nodes.",
     )
-    max_parallel: Count = Field(1, description="Nodes upgraded at once.")
+    max_parallel: Count = Field(default=1, description="Nodes upgraded at once.")
     max_unavailable: Annotated[Text, matching(r"[1-9][0-9]?%|100%", 'Write a percentage, such as "25%".')] = Field(
-        "25%", description="The share of nodes that may be out of service before an upgrade pauses."
+        default="25%", description="The share of nodes that may be out of service before an upgrade pauses."
     )
 
 
@@ -69,34 +70,46 @@ class Signing(Model):
 
 class Driver(Model):
     source: DriverSource | None = Field(
-        None, description="Who installs the driver. The default follows the node image."
+        default=None, description="Who installs the driver. The default follows the node image."
     )
-    version: Tag | None = Field(None, description="The driver's version, in quotes.")
+    version: Tag | None = Field(default=None, description="The driver's version, in quotes.")
     upgrade: Annotated[Upgrade, shorthand("mode", str, Upgrade)] = Field(
         default_factory=Upgrade, description="How a new driver version reaches running nodes."
     )
-    image: Text | None = Field(None, description="AMD: a repository without a tag, to which KMM pushes its builds.")
-    registry_secret: ObjectName | None = Field(None, description="AMD: a Secret with credentials for that repository.")
-    signing: Signing | None = Field(None, description="AMD: sign the module, for Secure Boot.")
+    image: Text | None = Field(
+        default=None, description="AMD: a repository without a tag, to which KMM pushes its builds."
+    )
+    registry_secret: ObjectName | None = Field(
+        default=None, description="AMD: a Secret with credentials for that repository."
+    )
+    signing: Signing | None = Field(default=None, description="AMD: sign the module, for Secure Boot.")
 
 
 class Network(Model):
-    interface: Tag | None = Field(None, description="NVIDIA: the physical interface to split into virtual functions.")
+    interface: Tag | None = Field(
+        default=None, description="NVIDIA: the physical interface to split into virtual functions."
+    )
     subnet: Subnet = Field(description="Where pods get their addresses.")
-    vfs: Annotated[int, Field(strict=True, ge=1, le=127)] = Field(8, description="NVIDIA: virtual functions to make.")
-    vlan: Annotated[int, Field(strict=True, ge=1, le=4094)] | None = Field(None, description="Ethernet only.")
-    mtu: Annotated[int, Field(strict=True, ge=1280, le=9216)] | None = Field(None, description="The interface's MTU.")
+    vfs: Annotated[int, Field(strict=True, ge=1, le=127)] = Field(
+        default=8, description="NVIDIA: virtual functions to make."
+    )
+    vlan: Annotated[int, Field(strict=True, ge=1, le=4094)] | None = Field(default=None, description="Ethernet only.")
+    mtu: Annotated[int, Field(strict=True, ge=1280, le=9216)] | None = Field(
+        default=None, description="The interface's MTU."
+    )
 
 
 class Fabric(Model):
-    kind: FabricKind | None = Field(None, description="The default follows the machine.")
-    count: Count | None = Field(None, description="NICs attached to each node.")
+    kind: FabricKind | None = Field(default=None, description="The default follows the machine.")
+    count: Count | None = Field(default=None, description="NICs attached to each node.")
     driver: Driver = Field(default_factory=Driver, description="Metal: the NIC driver (DOCA-OFED, or AMD's ionic).")
     device_ids: tuple[Annotated[Word, matching(r"[0-9a-f]{4}", 'Write four hex digits, such as "1021".')], ...] = Field(
-        (), description="InfiniBand and RoCE: offer only NICs with these PCI device ids."
+        default=(), description="InfiniBand and RoCE: offer only NICs with these PCI device ids."
     )
-    sriov: dict[DnsLabel, Network] = Field({}, description="Metal: SR-IOV secondary networks, by name.")
-    networks: tuple[ObjectName, ...] = Field((), description="GKE: the Network objects of the GPU NICs, in order.")
+    sriov: dict[DnsLabel, Network] = Field(default={}, description="Metal: SR-IOV secondary networks, by name.")
+    networks: tuple[ObjectName, ...] = Field(
+        default=(), description="GKE: the Network objects of the GPU NICs, in order."
+    )
 
 
 SHARING_KEYS = {
@@ -111,53 +124,61 @@ SHARING_KEYS = {
 
 class Sharing(Model):
     mode: Annotated[Literal["none", "hami", "mig", "time-slicing", "mps", "partition"], Folded] = Field(
-        "none", description="How pods share a card. One mode per pool."
+        default="none", description="How pods share a card. One mode per pool."
     )
-    slots: Count = Field(10, description="hami: pods per card. Fixed at 10 on AMD.")
-    memory_overcommit: Factor = Field(1, description="hami, NVIDIA: offer this many times the card's memory.")
-    core_overcommit: Factor = Field(1, description="hami, NVIDIA: offer this many times the card's compute.")
-    node_policy: Annotated[Literal["binpack", "spread"], Folded] = Field("binpack", description="hami: among nodes.")
+    slots: Count = Field(default=10, description="hami: pods per card. Fixed at 10 on AMD.")
+    memory_overcommit: Factor = Field(default=1, description="hami, NVIDIA: offer this many times the card's memory.")
+    core_overcommit: Factor = Field(default=1, description="hami, NVIDIA: offer this many times the card's compute.")
+    node_policy: Annotated[Literal["binpack", "spread"], Folded] = Field(
+        default="binpack", description="hami: among nodes."
+    )
     gpu_policy: Annotated[Literal["binpack", "spread", "topology-aware", "mutex"], Folded] = Field(
-        "spread", description="hami: among a node's cards."
+        default="spread", description="hami: among a node's cards."
     )
-    profile: Word | None = Field(None, description="mig: one profile for the whole card, such as 1g.10gb, or balanced.")
-    profiles: dict[Word, Count] = Field({}, description="mig: a layout of your own, as instances per profile.")
+    profile: Word | None = Field(
+        default=None, description="mig: one profile for the whole card, such as 1g.10gb, or balanced."
+    )
+    profiles: dict[Word, Count] = Field(default={}, description="mig: a layout of your own, as instances per profile.")
     strategy: Annotated[Literal["single", "mixed"], Folded] | None = Field(
-        None, description="mig: single names every slice nvidia.com/gpu; mixed names each by its profile."
+        default=None, description="mig: single names every slice nvidia.com/gpu; mixed names each by its profile."
     )
     replicas: Annotated[int, Field(strict=True, ge=2, le=1000)] | None = Field(
-        None, description="time-slicing, mps: pods per card (default 4). mig: time-slice each instance."
+        default=None, description="time-slicing, mps: pods per card (default 4). mig: time-slice each instance."
     )
     compute: Annotated[Literal["spx", "dpx", "qpx", "cpx"], Folded] = Field(
-        "cpx", description="partition: compute mode."
+        default="cpx", description="partition: compute mode."
     )
     memory: Annotated[Literal["nps1", "nps2", "nps4"], Folded] | None = Field(
-        None, description="partition: memory mode. The default is the first that the card takes with the compute mode."
+        default=None,
+        description="partition: memory mode. The default is the first that the card takes with the compute mode.",
     )
-    max_parallel: Count = Field(1, description="partition: nodes changed at once.")
-    timeout_seconds: Count = Field(1200, description="partition: the longest that one step on one node may take.")
+    max_parallel: Count = Field(default=1, description="partition: nodes changed at once.")
+    timeout_seconds: Count = Field(
+        default=1200, description="partition: the longest that one step on one node may take."
+    )
 
 
 class Pool(Model):
     accelerator: Words = Field(min_length=1, description="The GPU model, or a list of them.")
     os: Word = Field(description="The node image: cos, ubuntu, al2023, bottlerocket, rhel or debian.")
-    machine: Words = Field((), description="The machine type, a list, or globs. Required on gke and eks.")
+    machine: Words = Field(default=(), description="The machine type, a list, or globs. Required on gke and eks.")
     selector: Selector = Field(min_length=1, description="Labels that this pool's nodes have, and no others.")
-    taints: Taints = Field((), description="The taints on the pool's nodes, in kubectl's form.")
+    taints: Taints = Field(default=(), description="The taints on the pool's nodes, in kubectl's form.")
     nodes: Annotated[Nodes, BeforeValidator(_node_count, json_schema_input_type=int | Nodes)] = Field(
         default_factory=Nodes, description="A number of nodes, or a range."
     )
-    gpus: Count | None = Field(None, description="GPUs per node, where the machine type does not tell.")
-    gpu_memory: Count | None = Field(None, description="GB per card, where the model comes in several sizes.")
-    intent: Intent | None = Field(None, description="Overrides the cluster's intent.")
+    gpus: Count | None = Field(default=None, description="GPUs per node, where the machine type does not tell.")
+    gpu_memory: Count | None = Field(default=None, description="GB per card, where the model comes in several sizes.")
+    intent: Intent | None = Field(default=None, description="Overrides the cluster's intent.")
     driver: Driver = Field(default_factory=Driver, description="The GPU driver.")
     device_plugin: Annotated[Literal["platform", "gpufleet"], Folded] | None = Field(
-        None, description="Who offers the GPUs to the kubelet. The default follows the node image and the sharing mode."
+        default=None,
+        description="Who offers the GPUs to the kubelet. The default follows the node image and the sharing mode.",
     )
     fabric: Annotated[Fabric, shorthand("kind", str, Fabric)] = Field(
         default_factory=Fabric, description="The network between GPUs of different nodes."
     )
-    virtual: Flag = Field(False, description="AMD: the nodes are virtual machines with virtual functions.")
+    virtual: Flag = Field(default=False, description="AMD: the nodes are virtual machines with virtual functions.")
     sharing: Annotated[Sharing, shorthand("mode", str, Sharing)] = Field(
         default_factory=Sharing, description="GPU sharing."
     )

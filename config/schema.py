@@ -33,18 +33,20 @@ def mebibytes(size: str) -> int:
 
 class System(Model):
     selector: Selector = Field(
-        {}, description="Labels of the nodes for controllers. Default: any node outside the pools."
+        default={}, description="Labels of the nodes for controllers. Default: any node outside the pools."
     )
-    taints: Taints = Field((), description="The taints on those nodes.")
-    pools: tuple[Text, ...] = Field((), description="GPU pools that may host controllers, if there are no other nodes.")
+    taints: Taints = Field(default=(), description="The taints on those nodes.")
+    pools: tuple[Text, ...] = Field(
+        default=(), description="GPU pools that may host controllers, if there are no other nodes."
+    )
 
 
 class Existing(Model):
-    namespace: DnsLabel | None = Field(None, description="Where the existing release is.")
-    release: ObjectName | None = Field(None, description="The existing release's name.")
-    labels: Selector = Field({}, description="Labels that the existing release looks for on our objects.")
+    namespace: DnsLabel | None = Field(default=None, description="Where the existing release is.")
+    release: ObjectName | None = Field(default=None, description="The existing release's name.")
+    labels: Selector = Field(default={}, description="Labels that the existing release looks for on our objects.")
     url: Annotated[Text, matching(r"https?://[^\s\"'<>]+", "Write an http:// or https:// address.")] | None = Field(
-        None, description="Where the existing release answers."
+        default=None, description="Where the existing release answers."
     )
 
 
@@ -53,10 +55,11 @@ def _existing(value: Any) -> Any:
 
 
 class ChartSettings(Model):
-    version: VersionText | None = Field(None, description="An exact chart version, in quotes.")
-    values: dict[str, Any] = Field({}, description="Helm values, merged last and checked by the same rules.")
+    version: VersionText | None = Field(default=None, description="An exact chart version, in quotes.")
+    values: dict[str, Any] = Field(default={}, description="Helm values, merged last and checked by the same rules.")
     existing: Annotated[Existing | None, BeforeValidator(_existing, json_schema_input_type=bool | Existing)] = Field(
-        None, description="true, or where it is. Someone else installs it: wire to it, never install or remove it."
+        default=None,
+        description="true, or where it is. Someone else installs it: wire to it, never install or remove it.",
     )
 
     @model_validator(mode="before")
@@ -70,9 +73,9 @@ class ChartSettings(Model):
 
 
 class Quota(Model):
-    gpus: Whole | None = Field(None, description="GPUs, slices or slots that the namespace may hold at once.")
-    gpu_memory: Size | None = Field(None, description="GPU memory that it may hold under HAMi, such as 160Gi.")
-    vendor: Vendor | None = Field(None, description="Limit one vendor only. Default: each vendor, separately.")
+    gpus: Whole | None = Field(default=None, description="GPUs, slices or slots that the namespace may hold at once.")
+    gpu_memory: Size | None = Field(default=None, description="GPU memory that it may hold under HAMi, such as 160Gi.")
+    vendor: Vendor | None = Field(default=None, description="Limit one vendor only. Default: each vendor, separately.")
 
 
 class ClusterConfig(Model):
@@ -80,16 +83,20 @@ class ClusterConfig(Model):
         Text,
         matching(r"[A-Za-z0-9][A-Za-z0-9._-]{0,62}", "Write up to 63 letters, digits, dashes, dots or underscores."),
     ] = Field(description="Identifies the cluster. It never changes: a new name replaces every resource.")
-    context: Text | None = Field(None, description="The kubeconfig context. `up` needs it, or a kubeconfig passed in.")
+    context: Text | None = Field(
+        default=None, description="The kubeconfig context. `up` needs it, or a kubeconfig passed in."
+    )
     platform: Platform = Field(description="Where the cluster runs.")
     kubernetes: VersionText = Field(description="The least Kubernetes version of the cluster, in quotes.")
-    region: Word | None = Field(None, description="The cloud region. Required on eks.")
-    intent: Intent = Field("training", description="What the GPUs are for. It picks the version floors.")
+    region: Word | None = Field(default=None, description="The cloud region. Required on eks.")
+    intent: Intent = Field(default="training", description="What the GPUs are for. It picks the version floors.")
     system: System = Field(default_factory=System, description="Where controllers run.")
     pools: dict[Text, Pool] = Field(min_length=1, description="The GPU node pools, by name.")
-    addons: Words = Field((), description="Optional charts.")
-    charts: dict[Word, ChartSettings] = Field({}, description="Versions and values of charts, by key.")
-    charts_dir: Text | None = Field(None, description="Install from <chart>-<version>.tgz files in this folder.")
-    patches: dict[Text, dict[str, Any]] = Field({}, description="Changes to gpufleet's own objects, by id.")
-    quotas: dict[DnsLabel, Quota] = Field({}, description="GPU quotas, by namespace.")
+    addons: Words = Field(default=(), description="Optional charts.")
+    charts: dict[Word, ChartSettings] = Field(default={}, description="Versions and values of charts, by key.")
+    charts_dir: Text | None = Field(
+        default=None, description="Install from <chart>-<version>.tgz files in this folder."
+    )
+    patches: dict[Text, dict[str, Any]] = Field(default={}, description="Changes to gpufleet's own objects, by id.")
+    quotas: dict[DnsLabel, Quota] = Field(default={}, description="GPU quotas, by namespace.")
     catalog: Additions = Field(default_factory=Additions, description="Rows to add to the catalog.")

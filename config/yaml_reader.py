@@ -68,6 +68,8 @@ def read(content: bytes) -> Document:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else None
         problem = ", ".join(filter(None, (error.context, error.problem)))
+        if "nesting depth" in problem:
+            raise _too_deep(line) from error
         advice = "Check the indentation (spaces, never tabs), quotes and brackets at or above this line."
         raise _unreadable(f"This is not valid YAML: {problem}. {advice}", line) from error
     except yaml.YAMLError as error:
@@ -89,8 +91,11 @@ def _refuse_deep_nesting(text: str) -> None:
     for event in yaml.parse(text, Loader):
         depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
         if depth > MOST_DEPTH:
-            line = event.start_mark.line + 1 if event.start_mark else None
-            raise _unreadable(f"The file nests deeper than {MOST_DEPTH} levels. Flatten it.", line)
+            raise _too_deep(event.start_mark.line + 1 if event.start_mark else None)
+
+
+def _too_deep(line: int | None) -> Refused:
+    return _unreadable(f"The file nests deeper than {MOST_DEPTH} levels. Flatten it.", line)
 
 
 class _Builder:

@@ -96,7 +96,7 @@ def _survey(files: Files) -> tuple[Values, set[tuple[str, ...]], set[tuple[str, 
         defaults[alias] = _overlay(own_defaults, as_map(defaults.get(alias)))
         seen |= {tuple(path.strip().split(".")) for path in condition.split(",") if path}
         for paths, own in ((seen, own_seen), (passed, own_passed)):
-            paths |= {(alias, *path) for path in own} | {path for path in own if path[0] == "global"}
+            paths.update(((alias, *path) for path in own), (path for path in own if path[0] == "global"))
     return defaults, seen, passed
 
 

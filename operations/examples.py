@@ -41,7 +41,10 @@ def example(facts: Facts, pool_name: str, nodes: int | None = None) -> list[Valu
     if pool.sharing != "none":
         return [_slice_pod(facts, pool)]
     if nodes and pool.spec.nodes.max and nodes > pool.spec.nodes.max:
-        text = f"Pool {pool.name} has at most {pool.spec.nodes.max} nodes, so a job on {nodes} would never start. Ask for fewer."
+        text = (
+            f"Pool {pool.name} has at most {pool.spec.nodes.max} nodes, so a job on {nodes} would never start. "
+            "Ask for fewer."
+        )
         raise Refused([Finding("impossible-mix", text)])
     nodes = nodes or min(pool.spec.nodes.max or 2, 2)
     request, name = pod_requests.for_training(facts, pool), f"train-{pool.slug}"
@@ -85,7 +88,9 @@ def _indexed_job(_: Facts, request: PodRequest, name: str, nodes: int, domain: s
         "MASTER_ADDR": f"{name}-0.{name}",
         "MASTER_PORT": _RENDEZVOUS_PORT,
     }
-    container = {"name": "node"} | _training(request, {f"PET_{flag}": str(value) for flag, value in flags.items()})
+    container: Values = {"name": "node"} | _training(
+        request, {f"PET_{flag}": str(value) for flag, value in flags.items()}
+    )
     index = {"fieldRef": {"fieldPath": "metadata.annotations['batch.kubernetes.io/job-completion-index']"}}
     container["env"].insert(0, {"name": "PET_NODE_RANK", "valueFrom": index})
     template = request.template(container, domain, restartPolicy="Never", subdomain=name)

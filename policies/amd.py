@@ -88,7 +88,8 @@ def managed_driver(scene: Scene) -> Iterator[Violation]:
                 problems.append(
                     (
                         "image",
-                        "KMM needs a registry to push its build to. Write a repository, such as registry.example.com/amdgpu.",
+                        "KMM needs a registry to push its build to. "
+                        "Write a repository, such as registry.example.com/amdgpu.",
                     )
                 )
             elif (repository := re.sub(r"(@.*|:[^/]*)$", "", image)) != image:
@@ -123,12 +124,18 @@ def selector_fits(scene: Scene) -> Iterator[Violation]:
         virtual = pool.spec.virtual if pool else next(iter(kinds.values()), False)
         for name in (name for name, is_virtual in kinds.items() if is_virtual != virtual):
             has = "virtual functions" if virtual else "physical devices"
-            text = f"{NFD}{name} is never on a node with {has}, so {item.id} selects nothing. Correct the label or the pool's `virtual`."
+            text = (
+                f"{NFD}{name} is never on a node with {has}, so {item.id} selects nothing. "
+                "Correct the label or the pool's `virtual`."
+            )
             yield Violation(item.id, text, scene.key_for(item, pool, "selector"))
         for operand in ("metricsExporter", "testRunner", "configManager", "draDriver"):
             own = as_map(item.get(f"spec.{operand}.selector"))
             if own and any(own.get(key) != value for key, value in selector.items()):
-                text = f"{operand}.selector replaces the selector of {item.id}, and would leave the pool. Repeat those labels in it."
+                text = (
+                    f"{operand}.selector replaces the selector of {item.id}, and would leave the pool. "
+                    "Repeat those labels in it."
+                )
                 yield Violation(item.id, text, scene.key_for(item))
 
 
@@ -146,7 +153,10 @@ def operands_fit(scene: Scene) -> Iterator[Violation]:
             )
         for path in _LEAVE_DURING_PARTITIONING if item.get("spec.configManager.enable") else ():
             if PARTITION_TAINT.tolerated_by(item.get(f"spec.{path}")):
-                text = f"{path} of {item.id} tolerates {PARTITION_TAINT}, so it would outlive a change of partitions. Narrow it."
+                text = (
+                    f"{path} of {item.id} tolerates {PARTITION_TAINT}, so it would outlive a change of "
+                    "partitions. Narrow it."
+                )
                 yield Violation(item.id, text, scene.key_for(item, _pool_of(scene, item), "taints"))
 
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from ..config import chart_facts
+from ..config import chart_facts, tables
 from ..config.chart_facts import ANY_KEY, SCALAR, UNREAD, ChartIndex
-from ..config.findings import Severity, dotted, nearest, shown
+from ..config.findings import Severity, dotted, nearest, shown, split_key
 from ..config.values import Unknown, leaves, walk
 from .rule import Violation, rule
 from .scene import ChartUse, Scene
@@ -25,6 +25,9 @@ def keys_are_read(scene: Scene) -> Iterator[Violation]:
         indexed = chart_facts.exact(release.chart, release.version) is not None
         for path, value in leaves(release.values):
             depth, node = index.follow(path)
+            for ignored in map(split_key, tables.charts()[release.chart].ignored_keys):
+                if path[: len(ignored)] == ignored and depth == len(path):
+                    depth, node = len(ignored) - 1, {}
             if not _written_by_user(scene, release, path):
                 continue
             if depth < len(path):
@@ -32,13 +35,22 @@ def keys_are_read(scene: Scene) -> Iterator[Violation]:
                 doubt = (
                     "" if indexed else f" That is so in {index.version}; gpufleet has no index of {release.version}."
                 )
-                text = f"{release.chart} never reads {dotted(path[: depth + 1])}.{doubt} {_advice(index, path, depth, node)}"
+                text = (
+                    f"{release.chart} never reads {dotted(path[: depth + 1])}.{doubt} "
+                    f"{_advice(index, path, depth, node)}"
+                )
                 yield Violation(release.id, text, release.key("values", *path[: depth + 1]), severity)
             elif node == UNREAD:
-                text = f"No template of {release.chart} {index.version} seems to read {dotted(path)}. Check that it has an effect."
+                text = (
+                    f"No template of {release.chart} {index.version} seems to read {dotted(path)}. "
+                    "Check that it has an effect."
+                )
                 yield Violation(release.id, text, release.key("values", *path), "warning")
             elif isinstance(node, dict) and not isinstance(value, dict | list | Unknown) and ANY_KEY not in node:
-                text = f"Found {shown(value)}, but {release.chart} takes a map here, with keys such as {', '.join(list(node)[:6])}."
+                text = (
+                    f"Found {shown(value)}, but {release.chart} takes a map here, with keys such as "
+                    f"{', '.join(list(node)[:6])}."
+                )
                 yield Violation(release.id, text, release.key("values", *path), "error" if indexed else "warning")
 
 
@@ -63,7 +75,7 @@ def _advice(index: ChartIndex, path: tuple[str, ...], depth: int, node: object) 
     same_name = [dotted(other) for other in index.paths() if other[-1] == path[depth] and len(other) <= depth + 1]
     elsewhere = nearest(dotted(path[: depth + 1]), same_name, 0)
     guess = f"The nearest real key is {elsewhere}. " if elsewhere else ""
-    return f"{guess}It reads these here: {', '.join(siblings[:40])}."
+    return guess + (f"It reads these here: {', '.join(siblings[:40])}." if siblings else "Remove it.")
 
 
 @rule("chart-values-type")
@@ -77,7 +89,10 @@ def types_fit(scene: Scene) -> Iterator[Violation]:
         for path, value in walk(release.values) if release.chart else ():
             if isinstance(value, str) and path and _is_switch(index, path, value):
                 word = "true" if value.lower() in ("true", "yes", "on") else "false"
-                text = f"Found the text {shown(value)}, which Helm counts as true unless it is empty. Write {word}, without quotes."
+                text = (
+                    f"Found the text {shown(value)}, which Helm counts as true unless it is empty. "
+                    f"Write {word}, without quotes."
+                )
                 yield Violation(release.id, text, release.key("values", *path))
             elif isinstance(value, int | float) and len(path) > 2 and (path[-3], path[-1]) == ("env", "value"):
                 text = f'Found {shown(value)}, but a variable\'s value is text. Write it in quotes: "{shown(value)}".'

@@ -31,7 +31,8 @@ def chart_floors(scene: Scene) -> Iterator[Violation]:
         if found is None or found < versions.parse(least):
             yield Violation(
                 release.id,
-                f"{release.chart} is {release.version or 'not pinned'}, but {_owner(pool, floor)} needs {least} or later. "
+                f"{release.chart} is {release.version or 'not pinned'}, but {_owner(pool, floor)} needs "
+                f"{least} or later. "
                 f'Write a version such as "{tables.charts()[release.chart].version}".',
                 release.key("version"),
             )
@@ -88,5 +89,8 @@ def driver_floors(scene: Scene) -> Iterator[Violation]:
             continue
         if found is None or found < versions.parse(floor.driver or ""):
             usual = tables.image(f"{pool.vendor}-driver").tag
-            text = f'Found driver {shown(version)}, but {_owner(pool, floor)} needs {floor.driver} or later. Write one such as "{usual}".'
+            text = (
+                f"Found driver {shown(version)}, but {_owner(pool, floor)} needs {floor.driver} or later. "
+                f'Write one such as "{usual}".'
+            )
             yield Violation(pool.name, text, key)

@@ -65,7 +65,10 @@ def one_driver(scene: Scene) -> Iterator[Violation]:
             yield Violation(pool.name, text, found[0][1])
         for release in scene.uses(_CHART):
             if pool.driver == "operator" and not release.is_on("driver.enabled"):
-                text = f"Pool {pool.name} would get no driver. If its nodes have one, write driver: {{source: host}} in the pool."
+                text = (
+                    f"Pool {pool.name} would get no driver. If its nodes have one, write driver: "
+                    f"{{source: host}} in the pool."
+                )
                 yield Violation(pool.name, text, release.value_key("driver.enabled"))
 
 
@@ -78,7 +81,10 @@ def no_peermem(scene: Scene) -> Iterator[Violation]:
     for subject, pool, key in _drivers(scene, "rdma.enabled"):
         if pool.fabric == "efa" or pool.accelerator.arch == "arm64":
             cause = "beside EFA" if pool.fabric == "efa" else "on Grace"
-            text = f"nvidia-peermem does not work {cause} (pool {pool.name}). Set rdma.enabled to false; DMA-BUF replaces it."
+            text = (
+                f"nvidia-peermem does not work {cause} (pool {pool.name}). Set rdma.enabled to false; "
+                "DMA-BUF replaces it."
+            )
             yield Violation(subject, text, key)
 
 
@@ -115,7 +121,10 @@ def mofed_disabled(scene: Scene) -> Iterator[Violation]:
             and release.is_on("devicePlugin.enabled")
             and env_value(release.get("devicePlugin.env"), "MOFED_ENABLED") != "false"
         ):
-            text = f'Pool {pool.name} has {pool.fabric}, so devicePlugin.env needs {{name: MOFED_ENABLED, value: "false"}}.'
+            text = (
+                f"Pool {pool.name} has {pool.fabric}, so devicePlugin.env needs "
+                f'{{name: MOFED_ENABLED, value: "false"}}.'
+            )
             yield Violation(release.id, text, release.value_key("devicePlugin.env"))
 
 

@@ -128,7 +128,10 @@ def node_tuning(scene: Scene) -> Iterator[Violation]:
     for item in scene.kinds("Skyhook", "NodeWright"):
         selectors = as_map(item.get("spec.nodeSelectors"))
         if not narrows(selectors.get("matchLabels"), [selectors], frozenset({"nvidia.com/gpu.present"})):
-            text = f"{item.id} selects no pool, so it would reboot every node. Set spec.nodeSelectors to one pool's labels."
+            text = (
+                f"{item.id} selects no pool, so it would reboot every node. "
+                "Set spec.nodeSelectors to one pool's labels."
+            )
             yield Violation(item.id, text, scene.key_for(item))
 
 
@@ -145,7 +148,10 @@ def pool_selectors(scene: Scene) -> Iterator[Violation]:
             text = "This selector matches every node. Select by a label that only this pool's nodes have."
             yield Violation(pool.name, text, pool.key("selector"))
         elif late:
-            text = f"{late[0]} appears only once the operator serves the node, so it never would. Select by a label of your own."
+            text = (
+                f"{late[0]} appears only once the operator serves the node, so it never would. "
+                "Select by a label of your own."
+            )
             yield Violation(pool.name, text, pool.key("selector"))
     doubtful: set[str] = set()
     for one, other in combinations(scene.pools, 2):
@@ -179,7 +185,10 @@ def _controllers_have_nodes(scene: Scene) -> Iterator[Violation]:
     system = scene.facts.config.system if scene.facts else None
     for pool in scene.pools:
         if system and pool.name not in system.pools and scheduling.selects(pool.selector, system.selector):
-            text = f"Every node that this selects is in GPU pool {pool.name}. Select others, or list the pool under system.pools."
+            text = (
+                f"Every node that this selects is in GPU pool {pool.name}. "
+                "Select others, or list the pool under system.pools."
+            )
             yield Violation(pool.name, text, ("system", "selector"))
 
 

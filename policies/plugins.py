@@ -22,7 +22,10 @@ def one_device_plugin(scene: Scene) -> Iterator[Violation]:
             found.insert(0, (f"that of {pool.image.title}", ()))
         fix = "Choose one with the pool's devicePlugin and sharing, and remove the override."
         if len(found) > 1:
-            text = f"Pool {pool.name} would get {len(found)} device plugins: {' and '.join(name for name, _ in found)}. {fix}"
+            text = (
+                f"Pool {pool.name} would get {len(found)} device plugins: "
+                f"{' and '.join(name for name, _ in found)}. {fix}"
+            )
             yield Violation(pool.name, text, found[-1][1] or found[0][1] or pool.key())
         elif not found and _owner_is_present(scene, pool):
             yield Violation(pool.name, f"Pool {pool.name} would get no device plugin, so no GPUs. {fix}", pool.key())

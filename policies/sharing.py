@@ -38,27 +38,36 @@ def combinations(scene: Scene) -> Iterator[Violation]:
         for hami in scene.uses("hami"):
             nodes = maps_in(_parsed(hami.get("devicePlugin.nodeConfiguration.config")).get("nodeconfig"))
             if release.is_on("migManager.enabled") and any(node.get("operatingmode") == "mig" for node in nodes):
-                text = "HAMi's operatingmode mig and the operator's MIG manager would both own the layout. Use sharing mode mig."
+                text = (
+                    "HAMi's operatingmode mig and the operator's MIG manager would both own the layout. "
+                    "Use sharing mode mig."
+                )
                 yield Violation(hami.id, text, hami.value_key("devicePlugin.nodeConfiguration.config"))
     for pool in scene.pools:
         driver = versions.try_parse(pool.spec.driver.version)
         first, fixed = map(versions.parse, _MIXED_MIG_BUG)
         if driver and first <= driver < fixed and slices.mig_strategy(pool) == "mixed":
-            text = f'Mixed MIG leaves pods Pending on driver {pool.spec.driver.version}. Write "{_MIXED_MIG_BUG[1]}" or later.'
+            text = (
+                f"Mixed MIG leaves pods Pending on driver {pool.spec.driver.version}. "
+                f'Write "{_MIXED_MIG_BUG[1]}" or later.'
+            )
             yield Violation(pool.name, text, pool.key("driver", "version"))
     yield from _partitions(scene)
 
 
 def _plugin_entries(release: ChartUse) -> Iterator[Violation]:
-    for name, text in as_map(release.get("devicePlugin.config.data")).items():
-        entry = _parsed(text)
+    for name, source in as_map(release.get("devicePlugin.config.data")).items():
+        entry = _parsed(source)
         strategy = release.get("mig.strategy", "single") or dig(entry, "flags.migStrategy")
         shared = maps_in(dig(entry, "sharing.mps.resources"))
         key = release.key("values", "devicePlugin", "config", "data", name)
         if shared and dig(entry, "sharing.timeSlicing"):
             yield Violation(release.id, f"Plugin entry {name} has both time-slicing and MPS. Keep one.", key)
         elif shared and (strategy == "mixed" or any("mig-" in str(resource.get("name")) for resource in shared)):
-            text = f"Plugin entry {name} has MPS, which works neither on MIG devices nor under mig.strategy mixed. Use time-slicing."
+            text = (
+                f"Plugin entry {name} has MPS, which works neither on MIG devices nor under mig.strategy mixed. "
+                "Use time-slicing."
+            )
             yield Violation(release.id, text, key)
 
 
@@ -113,7 +122,10 @@ def hami_wiring(scene: Scene) -> Iterator[Violation]:
         )
         others = [pool.name for pool in scene.pools if pool.sharing != "hami"]
         if others and not scoped and release.is_on("scheduler.admissionWebhook.enabled"):
-            text = f"The webhook would capture pods meant for pool {others[0]} and refuse them. Scope it to the label {SHARING_LABEL}."
+            text = (
+                f"The webhook would capture pods meant for pool {others[0]} and refuse them. "
+                f"Scope it to the label {SHARING_LABEL}."
+            )
             yield Violation(release.id, text, release.value_key("scheduler.admissionWebhook.objectSelector"))
         for owner in ("scheduler", *(["devicePlugin"] if release.is_on("devicePlugin.enabled") else [])):
             if release.get(f"{owner}.service.type", "NodePort") != "ClusterIP":

@@ -17,6 +17,7 @@ BUILT_IN = {
     "PersistentVolumeClaim": ("api/v1", "persistentvolumeclaims"),
     "DaemonSet": ("apis/apps/v1", "daemonsets"),
     "Deployment": ("apis/apps/v1", "deployments"),
+    "RuntimeClass": ("apis/node.k8s.io/v1", "runtimeclasses"),
     "APIService": ("apis/apiregistration.k8s.io/v1", "apiservices"),
     "CustomResourceDefinition": ("apis/apiextensions.k8s.io/v1", "customresourcedefinitions"),
 }

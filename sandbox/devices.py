@@ -40,13 +40,13 @@ def node_changes(view: View, node: Object) -> Object | None:
         labels |= {deploy_label(name): "true" for name in wanted if deploy_label(name) not in current}
         labels["nvidia.com/gpu.present"] = "true"
     annotations = {}
-    if running["config-manager"] and _PROFILE in current and f"{_PROFILE}-state" not in current:
-        # It cannot repartition a card that the plugin or the exporter still holds.
-        if not (running["amd-plugin"] or running["exporter"]):
-            mode = _partition_mode(view, running["config-manager"][0], current[_PROFILE])
-            works = mode and not hardware.faults.get("partition")
-            labels[f"{_PROFILE}-state"] = "success" if works else "failure"
-            annotations = {APPLIED_PROFILE: mode} if works else {}
+    # It cannot repartition a card that the plugin or the exporter still holds.
+    can_partition = running["config-manager"] and not (running["amd-plugin"] or running["exporter"])
+    if can_partition and _PROFILE in current and f"{_PROFILE}-state" not in current:
+        mode = _partition_mode(view, running["config-manager"][0], current[_PROFILE])
+        works = mode and not hardware.faults.get("partition")
+        labels[f"{_PROFILE}-state"] = "success" if works else "failure"
+        annotations = {APPLIED_PROFILE: mode} if works else {}
     labels = {key: value for key, value in labels.items() if current.get(key) != value}
     return {"metadata": {"labels": labels, "annotations": annotations}} if labels else None
 

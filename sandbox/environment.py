@@ -88,7 +88,8 @@ class Sandbox:
             *exports,
             f'export PATH={shlex.quote(os.pathsep.join(self.tools.search_path()))}:"$PATH"',
             f"cd {shlex.quote(str(self.project))}",
-            f"# Now `pulumi up --policy-pack policies` and `kubectl get pods -A` work. The stack is stacks/Pulumi.{STACK}.yaml.",
+            "# Now `pulumi up --policy-pack policies` and `kubectl get pods -A` work. "
+            f"The stack is stacks/Pulumi.{STACK}.yaml.",
             f"# To stop the sandbox and remove its files: kill {self._host.pid}",
         ]
 

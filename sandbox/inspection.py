@@ -74,7 +74,10 @@ def _missing_resources(facts: Facts, pool: PoolFacts, node: Object) -> Iterator[
     name, offers, hardware = node["metadata"]["name"], _offers(node), Hardware.of(node)
     for resource, per_card in slices.devices_per_gpu(pool).items():
         if offers.get(resource, 0) != per_card * hardware.gpus:
-            yield f"Node {name} of pool {pool.name} offers {offers.get(resource, 0)} {resource}, not {per_card * hardware.gpus}."
+            yield (
+                f"Node {name} of pool {pool.name} offers {offers.get(resource, 0)} {resource}, not "
+                f"{per_card * hardware.gpus}."
+            )
     fabric = pod_requests.fabric_resource(pool)
     if fabric and hardware.nic == pool.fabric and fabric not in offers:
         yield f"Node {name} of pool {pool.name} offers no {fabric}."

@@ -6,8 +6,10 @@ from typing import Any
 
 from ..agents.kube import Object
 from ..components import manifests
+from ..components.gpu_operator.nvidia import deploy_label
 from ..config.scheduling import Taint
 from ..config.values import dig, without_empty
+from . import stand_ins
 from .cluster_view import ROLE, View
 
 SOURCE = "sandbox.gpufleet/source"
@@ -20,10 +22,16 @@ NVIDIA_OPERANDS = {
 }
 _GPU_TAINT = Taint("nvidia.com/gpu", "", "NoSchedule").toleration()
 _DCM_TAINT = Taint("amd-dcm", "up", "NoExecute").toleration()
+_IP_POOLS = {"name": "ippools.nv-ipam.nvidia.com", "kind": "IPPool", "scope": "Namespaced", "versions": ["v1alpha1"]}
 
 
-def deploy_label(operand: str) -> str:
-    return f"nvidia.com/gpu.deploy.{operand}"
+def cluster_objects(view: View) -> Iterator[Object]:
+    """What the operators make once, and others count on."""
+    if any(not dig(policy, "spec.cdi.nriPluginEnabled") for policy in view.live("ClusterPolicy")):
+        for name in ("nvidia", "nvidia-cdi", "nvidia-legacy"):
+            yield manifests.resource("node.k8s.io/v1", "RuntimeClass", name, handler=name)
+    if any("nvIpam" in policy["spec"] for policy in view.live("NicClusterPolicy")):
+        yield stand_ins.crd(_IP_POOLS)
 
 
 def operands(view: View) -> Iterator[Object]:

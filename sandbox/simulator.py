@@ -8,7 +8,7 @@ from functools import partial
 
 from ..agents.kube import ApiError, Client, Object, annotations_of, change_node
 from ..config.values import dig
-from . import devices, operators, stand_ins
+from . import devices, operators
 from .cluster_view import View, Watcher
 from .kubelet import Kubelet
 
@@ -20,7 +20,6 @@ CUSTOM_KINDS = frozenset(
     }
 )
 _DIGEST = "sandbox.gpufleet/digest"
-_IP_POOLS = {"name": "ippools.nv-ipam.nvidia.com", "kind": "IPPool", "scope": "Namespaced", "versions": ["v1alpha1"]}
 Action = Callable[[], object]
 
 
@@ -68,11 +67,9 @@ class Simulator:
                     # The garbage collector takes half a minute to notice a new kind.
                     rest = [name for name in finalizers if name != "foregroundDeletion"]
                     yield partial(self._client.patch, view.path(item), {"metadata": {"finalizers": rest}})
-        if any("nvIpam" in policy["spec"] for policy in view.live("NicClusterPolicy")):
-            if not view.named("CustomResourceDefinition", None, str(_IP_POOLS["name"])):
-                yield partial(
-                    self._client.create, view.collection("CustomResourceDefinition"), stand_ins.crd(_IP_POOLS)
-                )
+        for manifest in operators.cluster_objects(view):
+            if not view.named(manifest["kind"], None, manifest["metadata"]["name"]):
+                yield partial(self._client.create, view.collection(manifest["kind"]), manifest)
 
     def _sync_operands(self, view: View) -> None:
         present = {view.path(item): item for item in view.live("DaemonSet") if operators.SOURCE in annotations_of(item)}

@@ -16,7 +16,10 @@ def add_tuning(part: Part) -> None:
             continue
         profile = _PROFILES.get(next(iter(pool.accelerators)))
         if pool.spec.os == "cos" and profile is None:
-            text = f"NVIDIA has no tuning profile for this accelerator on {pool.image.title}, so the pool is left as it is."
+            text = (
+                f"NVIDIA has no tuning profile for this accelerator on {pool.image.title}, so the pool is "
+                "left as it is."
+            )
             part.report("unused-setting", pool.key("accelerator"), text, "warning")
             continue
         spec = {

@@ -6,6 +6,7 @@ from ...config import scheduling
 from ...config.facts import OPERATOR_DRIVER_DIR, PoolFacts, names
 from ...config.plan import Layer
 from ...config.values import env_list
+from ...config.versions import parse
 from ..part import LABEL_AGENT, Part, pool_terms, pool_tolerations, pools_layer
 from . import nvidia_drivers, nvidia_slices
 
@@ -29,6 +30,8 @@ def add(part: Part) -> None:
     if with_fabric := [pool for pool in pools if pool.fabric != "none"]:
         why = "Otherwise the plugin hands every RDMA device to every GPU container, past the fabric's own plugin"
         layers.append(pools_layer(with_fabric, why, {"devicePlugin.env": env_list({"MOFED_ENABLED": "false"})}))
+    if part.facts.config.platform == "gke" and parse(part.facts.version(CHART)) < parse("25.10.0"):
+        layers.append(pools_layer(pools, "Older operators do not make CDI the default", {"cdi.default": True}))
     labelled = len(part.marks) > marks_before or any(pool.sharing == "hami" for pool in pools)
     part.release(CHART, layers, [*drivers.before_chart, *([LABEL_AGENT] if labelled else [])])
     _add_compute_domains(part, [pool for pool in pools if pool.accelerator.multi_node_nvlink])

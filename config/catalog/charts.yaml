@@ -44,6 +44,7 @@ gpu-operator:
   hostAccess: true
   criticalPods: true
   needs: [node-feature-discovery]
+  ignoredKeys: [daemonsets.nodeSelector, daemonsets.affinity]
   workloads:
     - {name: operator, at: operator}
     - {name: operands, tolerations: daemonsets.tolerations, runs: nvidia, operand: true, defaultTolerates: [nvidia.com/gpu]}
@@ -65,8 +66,8 @@ gpu-operator:
       why: Otherwise the toolkit rewrites containerd's CNI path, and pods lose their network
       values: {toolkit: {env: [{name: RUNTIME_CONFIG_SOURCE, value: file}]}}
     - when: {platform: gke, vendor: nvidia}
-      why: A GKE node has to reboot to change its MIG mode, and operators before v25.10 need CDI as the default
-      values: {migManager: {env: [{name: WITH_REBOOT, value: "true"}]}, cdi: {default: true}}
+      why: A GKE node has to reboot to change its MIG mode
+      values: {migManager: {env: [{name: WITH_REBOOT, value: "true"}]}}
 
 dra-driver-nvidia-gpu:
   about: ComputeDomains for multi-node NVLink

@@ -1,0 +1,14 @@
+import os
+import tempfile
+
+from hypothesis import HealthCheck, settings
+
+os.environ.update(GPUFLEET_OFFLINE="1", AWS_EC2_METADATA_DISABLED="true")
+# No test may find the user's clusters or cloud accounts.
+os.environ.update(dict.fromkeys(("KUBECONFIG", "AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"), os.devnull))
+os.environ.setdefault("HYPOTHESIS_STORAGE_DIRECTORY", os.path.join(tempfile.gettempdir(), "gpufleet-hypothesis"))
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")

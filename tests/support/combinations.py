@@ -1,0 +1,89 @@
+"""Configs that between them use every catalog row and every feature."""
+
+from functools import cache
+
+from builders import SHIPPED, cluster, eks, gke, metal, plan, pool, shipped
+
+from gpufleet.config import tables
+
+REGISTRY = "registry.example.com/amdgpu"
+TAINTED = {"taints": ["dedicated=gpu:NoSchedule"]}
+
+
+def of_catalog():
+    for platform, make in (("gke", gke), ("eks", eks)):
+        for machine, row in tables.machines().items():
+            for os in tables.node_images(platform) if row.platform == platform else ():
+                for intent in ("training", "inference"):
+                    yield make(row.accelerator, machine, os, intent=intent)
+    for name, row in tables.accelerators().items():
+        for os, image in tables.node_images("metal").items():
+            for fabric in ("none", "ainic") if row.vendor == "amd" else ("none", "infiniband", "roce"):
+                for intent in ("training", "inference"):
+                    yield metal(name, os=os, fabric=fabric, intent=intent, driver={"source": "host"})
+                if row.vendor in image.managed_drivers:
+                    driver = {"source": "operator"} | ({"image": REGISTRY} if row.vendor == "amd" else {})
+                    yield metal(name, os=os, fabric=fabric, driver=driver)
+                if row.virtual:
+                    yield metal(name, os=os, fabric=fabric, virtual=True)
+
+
+SIGNED = {
+    "source": "operator",
+    "image": REGISTRY,
+    "registrySecret": "push",
+    "signing": {"keySecret": "key", "certSecret": "cert"},
+    "upgrade": {"mode": "rolling", "maxParallel": 2},
+}
+STORAGE_NETWORK = {"storage": {"interface": "ens1f0np0", "subnet": "10.8.0.0/16"}}
+
+FEATURES = {
+    "gke-own-plugin": gke(devicePlugin="gpufleet"),
+    "gke-hami": gke("l4", "g2-standard-24", "ubuntu", sharing="hami"),
+    "gke-cos-hami": gke("l4", "g2-standard-24", sharing="hami", top={"addons": ["kai-scheduler"]}),
+    "gke-tuned": gke("h200", "a3-ultragpu-8g", top={"addons": ["skyhook-operator", "kubeflow-trainer"]}),
+    "eks-addons": cluster(
+        "eks",
+        {
+            "train": pool("gb200", machine="p6e-gb200.36xlarge", **TAINTED),
+            "serve": pool(["l4", "l40s"], "al2023", machine=["g6.*", "g6e.*"], nodes={"min": 2}),
+            "edge": pool("a10g", "bottlerocket", machine="g5.xlarge"),
+        },
+        addons=[key for key, row in tables.charts().items() if row.addon],
+    ),
+    "metal-sriov": cluster(
+        pools={
+            "ib": pool(fabric={"kind": "infiniband", "sriov": STORAGE_NETWORK}, **TAINTED),
+            "roce": pool("h200", fabric={"kind": "roce", "sriov": STORAGE_NETWORK}, driver={"upgrade": "rolling"}),
+        },
+        system={"selector": {"role": "system"}, "taints": ["system:NoSchedule"]},
+    ),
+    "metal-slices": cluster(
+        pools={
+            "single": pool("a100", sharing={"mode": "mig", "profile": "1g.5gb"}),
+            "mixed": pool("h200", sharing={"mode": "mig", "profiles": {"1g.18gb": 3, "3g.71gb": 1}}),
+            "timed": pool("l4", gpus=2, sharing={"mode": "time-slicing", "replicas": 3}),
+            "mps": pool("l40s", gpus=1, sharing="mps", **TAINTED),
+        }
+    ),
+    "metal-amd": cluster(
+        pools={
+            "cut": pool("mi300x", sharing="partition", driver=SIGNED, **TAINTED),
+            "vms": pool(
+                "mi325x",
+                gpus=4,
+                virtual=True,
+                fabric={"kind": "ainic", "driver": SIGNED, "sriov": {"rail": {"subnet": "10.9.0.0/16"}}},
+            ),
+        }
+    ),
+}
+
+
+def featured():
+    return {name: shipped(name) for name in SHIPPED} | FEATURES
+
+
+@cache
+def all_plans():
+    return [plan(config) for config in (*of_catalog(), *featured().values())]
