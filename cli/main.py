@@ -14,6 +14,7 @@ _COMMANDS = {
     "explain": "planning",
     "example": "planning",
     "rehearse": "rehearse",
+    "dashboards": "project",
     "schema": "project",
     "charts": "charts",
 }

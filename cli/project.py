@@ -1,13 +1,16 @@
 """The commands that set a project up."""
 
+import re
 import shlex
 from pathlib import Path
 
 import click
 
 from ..config.json_schema import stack_file_schema
-from ..operations import project
+from ..components.planning import plan_stack
+from ..operations import files, grafana_export, project
 from . import output
+from .arguments import stack_argument
 
 
 @click.command()
@@ -30,3 +33,20 @@ def init(folder: Path, source: str | None) -> None:
 def schema() -> None:
     """Print the stack file's JSON Schema, for editors."""
     output.print_json(stack_file_schema())
+
+
+@click.command()
+@stack_argument
+@click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
+def dashboards(stack: str, folder: Path) -> None:
+    """Write the dashboards and the data source to FOLDER, for a Grafana outside the cluster."""
+    written = grafana_export.files(plan_stack(stack).accepted())
+    files.write_all(folder, written)
+    for name in written:
+        click.echo(f"wrote {folder / name}")
+    click.echo(f"\nCopy its contents to {grafana_export.INSTALLED_AT} on Grafana's host.")
+    source = next((text for name, text in written.items() if name.startswith("datasources/")), None)
+    if source is None:
+        click.echo("There is no data source, as the stack exposes nothing. Set monitoring.site for one.")
+    elif variables := re.findall(r"\$(SITE_\w+)", source):
+        click.echo(f"Set {' and '.join(variables)} in Grafana's environment.")

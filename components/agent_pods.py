@@ -54,11 +54,7 @@ def pod(name: str, module: str, config_map: str, placement: Values, arguments: I
                 "workingDir": str(Path(SOURCE_MOUNT).parent),
                 "env": env_list({"PYTHONUNBUFFERED": "1", "PYTHONDONTWRITEBYTECODE": "1"}),
                 "resources": {"requests": {"cpu": "20m", "memory": "64Mi"}, "limits": {"memory": "512Mi"}},
-                "securityContext": {
-                    "allowPrivilegeEscalation": False,
-                    "readOnlyRootFilesystem": True,
-                    "capabilities": {"drop": ["ALL"]},
-                },
+                "securityContext": manifests.UNPRIVILEGED,
                 "volumeMounts": manifests.volume_mounts({"source": SOURCE_MOUNT}),
             }
         ],

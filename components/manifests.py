@@ -7,6 +7,8 @@ from ..config import tables
 from ..config.values import Values, without_empty
 
 RBAC = "rbac.authorization.k8s.io"
+NO_WAIT = {"pulumi.com/skipAwait": "true"}
+UNPRIVILEGED = {"allowPrivilegeEscalation": False, "readOnlyRootFilesystem": True, "capabilities": {"drop": ["ALL"]}}
 
 
 def resource(
@@ -54,6 +56,11 @@ def privileged(name: str, image: object, mounts: Mapping[str, str] | None = None
             **fields,
         }
     )
+
+
+def literal(text: str) -> str:
+    """For a container's command, arguments or variables, where the kubelet would expand $(NAME)."""
+    return text.replace("$", "$$")
 
 
 def volume_mounts(mounts: Mapping[str, str]) -> list[Values]:

@@ -1,7 +1,8 @@
 """What one component contributes to the Plan, and the one way to add a release or an object to it."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from ..config import scheduling, tables
@@ -10,12 +11,13 @@ from ..config.facts import Facts, PoolFacts, names
 from ..config.findings import Finding, Key, Severity
 from ..config.plan import KubeObject, Layer, Prerequisite, Release
 from ..config.scheduling import Taint
-from ..config.values import Values, nest
+from ..config.values import Values, leaves, nest
 from . import manifests, placement
 
 T = TypeVar("T")
 
 LABEL_AGENT = "Deployment/gpufleet-system/node-labels"
+PROMETHEUS = "kube-prometheus-stack"
 CRITICAL_PODS = "critical-pods"
 # Far above any cluster's nodes times DaemonSets, so that a pool can grow without an `up`.
 _CRITICAL_POD_LIMIT = "100000"
@@ -36,7 +38,7 @@ class Part:
     component: str
     facts: Facts
     releases: list[Release] = field(default_factory=list)
-    objects: list[KubeObject] = field(default_factory=list)
+    objects: dict[str, KubeObject] = field(default_factory=dict)
     needed_charts: set[str] = field(default_factory=set)
     marks: list[NodeMarks] = field(default_factory=list)
     needs_system_label: bool = False
@@ -72,6 +74,8 @@ class Part:
             runs_on="; ".join(filter(None, (placed.description, runs_on))),
             version_from=("stack file", f"charts.{key}.version") if settings.version else Release.version_from,
         )
+        if key != PROMETHEUS and _asks_for_monitors(release.values):
+            release = replace(release, after=(*release.after, PROMETHEUS))
         self.releases.append(release)
         self.needed_charts |= set(row.needs)
         self.needs_system_label |= placed.needs_system_label and not settings.existing
@@ -90,8 +94,7 @@ class Part:
             runs_on=runs_on,
             shared=shared,
         )
-        if all(item.id != other.id for other in self.objects):
-            self.objects.append(item)
+        self.objects.setdefault(item.id, item)
         return item.id
 
     def namespace(self, name: str, host_access: bool = False, critical_pods: bool = False) -> list[str]:
@@ -154,6 +157,14 @@ def pool_tolerations(pools: Iterable[PoolFacts]) -> list[Values]:
 
 def pool_terms(pools: Iterable[PoolFacts]) -> list[Values]:
     return scheduling.terms_inside(pool.selector for pool in pools)
+
+
+def _asks_for_monitors(values: Values) -> bool:
+    """Some charts leave a monitor out without a word when its CRD comes later."""
+    return any(
+        value is True and re.search(r"(?i)(service|pod)monitor|prometheus", ".".join(path))
+        for path, value in leaves(values)
+    )
 
 
 def _particularity(when: When) -> int:

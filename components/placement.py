@@ -9,6 +9,7 @@ from ..config.plan import Layer
 from ..config.values import Values, nest, without_empty
 
 SYSTEM_LABEL = {"gpufleet/system": "true"}
+_CONTROL_PLANE = scheduling.Taint("node-role.kubernetes.io/control-plane", "", "NoSchedule")
 
 
 class Placement(NamedTuple):
@@ -86,8 +87,18 @@ def on_pool(pool: PoolFacts) -> Placement:
     return Placement(dict(pool.selector), [], scheduling.tolerations(pool.taints))
 
 
+def monitoring(facts: Facts) -> Placement:
+    node = facts.config.monitoring.own_node
+    if node is None:
+        return system(facts)
+    return Placement(dict(node.selector), [], scheduling.tolerations(facts.monitoring_taints))
+
+
 def everywhere(facts: Facts) -> Placement:
-    taints = [*facts.system_taints, *(taint for pool in facts.pools for taint in pool.infrastructure_taints)]
+    taints = [*facts.system_taints, *facts.monitoring_taints]
+    taints += [taint for pool in facts.pools for taint in pool.infrastructure_taints]
+    if facts.config.platform == "metal":
+        taints.append(_CONTROL_PLANE)
     return Placement({}, [], scheduling.tolerations(taints))
 
 
@@ -105,7 +116,9 @@ def chart_layers(facts: Facts, chart: Chart) -> ChartPlacement:
     for workload in chart.workloads:
         if workload.runs == "manual":
             continue
-        if workload.runs == "system":
+        if workload.runs == "monitoring" and facts.config.monitoring.own_node:
+            placed, where, why = monitoring(facts), "the monitoring node", "monitoring.node, or a site's usual one"
+        elif workload.runs in ("system", "monitoring"):
             placed = system(facts) if workload.affinity else system_without_affinity(facts)
             where, why = "system nodes", "Controllers keep off the GPU pools"
         elif workload.runs == "all":

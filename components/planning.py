@@ -13,7 +13,7 @@ from ..config.parsing import parse_config
 from ..config.plan import KubeObject, Plan, Prerequisite, Release
 from ..config.resolve import resolve
 from ..config.schema import ClusterConfig
-from . import addons, foundation, gpu_operator, network_operator, node_labels, overrides, pod_requests, sharing
+from . import addons, foundation, gpu_operator, monitoring, network_operator, node_labels, overrides, pod_requests, sharing
 from .part import Part
 
 ItemT = TypeVar("ItemT", Release, KubeObject)
@@ -58,7 +58,10 @@ def plan_config(data: ClusterConfig | Any, written: Mapping[Key, str] | None = N
 
 def _parts(facts: Facts) -> list[Part]:
     parts = [component.plan(facts) for component in (gpu_operator, network_operator, sharing, addons)]
+    watching = monitoring.plan(facts)
+    parts.append(watching)
     parts.insert(0, foundation.plan(facts, {chart for part in parts for chart in part.needed_charts}))
+    monitoring.add_exporters(watching, [release for part in parts for release in part.releases])
     marks = [mark for part in parts for mark in part.marks]
     return [*parts, node_labels.plan(facts, marks, any(part.needs_system_label for part in parts))]
 
@@ -71,7 +74,7 @@ def _assemble(facts: Facts, whole: bool) -> Plan:
     owned: dict[str, KubeObject] = {}
     # A team's quota may name a namespace that another component needs as it is, so that one owns it.
     for part in sorted(parts, key=lambda part: part.component == "sharing"):
-        for item in part.objects:
+        for item in part.objects.values():
             owned.setdefault(item.id, item)
     objects = _without_idle_namespaces(list(owned.values()), installed)
     ids = {item.id for item in (*installed, *objects)}

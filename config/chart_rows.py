@@ -12,7 +12,7 @@ class Workload(Model):
     """Where a chart takes the placement of one of its Deployments, Jobs or DaemonSets."""
 
     name: str
-    runs: Literal["system", "all", "pools", "nvidia", "manual"] = "system"
+    runs: Literal["system", "monitoring", "all", "pools", "nvidia", "manual"] = "system"
     selector: str = ""
     tolerations: str = ""
     affinity: str = ""
@@ -24,6 +24,8 @@ class Workload(Model):
     narrow_by_default: bool = False
     privileged: bool = False
     hook: bool = False
+    labels: dict[str, str] = Field(default_factory=dict)
+    """Labels that the chart gives it and its pods, where we have to find it."""
     operand: bool = False
     """The operator makes it, not the chart."""
 
@@ -35,6 +37,18 @@ class Workload(Model):
         prefix = f"{data['at']}." if data["at"] else ""
         usual = {"selector": "nodeSelector", "tolerations": "tolerations", "affinity": "affinity"}
         return {key: prefix + name for key, name in usual.items()} | {k: v for k, v in data.items() if k != "at"}
+
+
+class Exporter(Model):
+    """Pods of a chart, or of its operator, that serve metrics over plain HTTP."""
+
+    name: str
+    labels: dict[str, str]
+    port: str = "metrics"
+    devices: Literal["", "gpus", "nics"] = ""
+    """What it measures on its own node."""
+    names_workloads: bool = False
+    """Its own `pod`, `namespace` and `node` labels are about others, and must survive."""
 
 
 class ValuesLayer(Model):
@@ -59,6 +73,7 @@ class Chart(Model):
     ignored_keys: tuple[str, ...] = ()
     """Keys that a template passes on to a resource that then drops them."""
     workloads: tuple[Workload, ...] = ()
+    exporters: tuple[Exporter, ...] = ()
     layers: tuple[ValuesLayer, ...] = ()
 
 

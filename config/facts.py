@@ -161,6 +161,14 @@ class Facts:
         existing = self.chart(key).existing
         return (existing and existing.namespace) or tables.charts()[key].namespace
 
+    def image(self, key: str) -> tables.Image:
+        pinned = self.config.images.get(key)
+        return tables.Image.parse(pinned) if pinned else tables.image(key)
+
+    def release_name(self, key: str) -> str:
+        found = self.chart(key).existing
+        return (found and found.release) or key
+
     @cached_property
     def floors(self) -> list[tuple[PoolFacts, Floor]]:
         rows = (*tables.floors(), *self.config.catalog.floors)
@@ -173,6 +181,11 @@ class Facts:
     @property
     def system_taints(self) -> list[Taint]:
         return [Taint.parse(text) for text in self.config.system.taints]
+
+    @property
+    def monitoring_taints(self) -> list[Taint]:
+        node = self.config.monitoring.own_node
+        return [Taint.parse(text) for text in node.taints] if node else []
 
     @property
     def hami_is_opt_in(self) -> bool:

@@ -51,6 +51,15 @@ def matching(pattern: str, advice: str) -> AfterValidator:
     return AfterValidator(check)
 
 
+def shorthand(key: str, scalar: Any, model: Any) -> BeforeValidator:
+    """Lets `fabric: efa` stand for `fabric: {kind: efa}`."""
+
+    def expand(value: Any) -> Any:
+        return {key: value} if isinstance(value, scalar) else value
+
+    return BeforeValidator(expand, json_schema_input_type=scalar | model)
+
+
 def _accepted_by(parse: Callable[[str], object]) -> AfterValidator:
     def check(text: str) -> str:
         parse(text)
@@ -100,3 +109,28 @@ Vendor = Annotated[Literal["nvidia", "amd"], Folded]
 Intent = Annotated[Literal["training", "inference"], Folded]
 FabricKind = Annotated[Literal["none", "infiniband", "roce", "efa", "tcpxo", "gib", "ainic"], Folded]
 DriverSource = Annotated[Literal["host", "operator"], Folded]
+
+Name = Annotated[
+    Text, matching(r"[A-Za-z0-9][A-Za-z0-9._-]{0,62}", "Write up to 63 letters, digits, dashes, dots or underscores.")
+]
+Size = Annotated[Text, matching(r"[0-9]{1,9}(Mi|Gi|Ti)B?", "Write a size with its unit, such as 80Gi.")]
+Duration = Annotated[Text, matching(r"[1-9][0-9]{0,5}[smhd]", "Write a number and a unit (s, m, h or d), such as 30m.")]
+Url = Annotated[
+    Text,
+    matching(
+        r"https?://[A-Za-z0-9.-]+(:[0-9]{1,5})?(/[A-Za-z0-9._~/%-]*)?",
+        "Write an http:// or https:// address, without credentials or a query.",
+    ),
+]
+ImageName = Annotated[
+    Text, matching(r"[A-Za-z0-9][A-Za-z0-9._:/@-]{0,400}", "Write an image, such as registry.example.com/name:1.0.")
+]
+
+
+def mebibytes(size: str) -> int:
+    number, unit = size.removesuffix("B")[:-2], size.removesuffix("B")[-2:]
+    return int(number) * 1024 ** ("Mi", "Gi", "Ti").index(unit)
+
+
+def seconds(duration: str) -> int:
+    return int(duration[:-1]) * {"s": 1, "m": 60, "h": 3600, "d": 86400}[duration[-1]]

@@ -79,7 +79,10 @@ class KubeObject:
         return merged(self.layers)
 
     def to_json(self) -> Values:
-        return {"id": self.id, "manifest": self.manifest, "after": list(self.after), "component": self.component}
+        manifest = self.manifest
+        if manifest["kind"] == "Secret":
+            manifest = manifest | {"stringData": {key: str(value) for key, value in manifest["stringData"].items()}}
+        return {"id": self.id, "manifest": manifest, "after": list(self.after), "component": self.component}
 
 
 Item = Release | KubeObject

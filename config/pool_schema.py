@@ -22,19 +22,11 @@ from .fields import (
     Word,
     Words,
     matching,
+    shorthand,
 )
 
 Tag = Annotated[Text, matching(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}", "Write the version as its vendor publishes it.")]
 Factor = Annotated[float, Field(strict=True, ge=1, le=10)]
-
-
-def shorthand(key: str, scalar: Any, model: Any) -> BeforeValidator:
-    """Lets `fabric: efa` stand for `fabric: {kind: efa}`."""
-
-    def expand(value: Any) -> Any:
-        return {key: value} if isinstance(value, scalar) else value
-
-    return BeforeValidator(expand, json_schema_input_type=scalar | model)
 
 
 class Nodes(Model):

@@ -28,6 +28,7 @@ def _unknown_names(config: ClusterConfig) -> Iterator[Finding]:
     references = [
         *(("add-on", name, addons, ("addons", index)) for index, name in enumerate(config.addons)),
         *(("chart", name, charts, ("charts", name)) for name in config.charts),
+        *(("image", name, tables.table("images"), ("images", name)) for name in config.images),
         *(("pool", name, config.pools, ("system", "pools", index)) for index, name in enumerate(config.system.pools)),
         *(
             ("accelerator", row.accelerator, accelerators, ("catalog", "machines", name, "accelerator"))

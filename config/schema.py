@@ -19,16 +19,18 @@ from .fields import (
     Whole,
     Word,
     Words,
+    Name,
+    ImageName,
     matching,
+    Size,
+    Url,
+    shorthand,
 )
+from .monitoring_schema import Monitoring
 from .pool_schema import Pool
 
-Size = Annotated[Text, matching(r"[0-9]{1,9}(Mi|Gi|Ti)B?", "Write a size with its unit, such as 80Gi.")]
 
-
-def mebibytes(size: str) -> int:
-    number, unit = size.removesuffix("B")[:-2], size.removesuffix("B")[-2:]
-    return int(number) * 1024 ** ("Mi", "Gi", "Ti").index(unit)
+PinnedImage = Annotated[ImageName, matching(r".+/.+:[\w.-]+", "Write the registry, the name and a tag or digest.")]
 
 
 class System(Model):
@@ -45,7 +47,7 @@ class Existing(Model):
     namespace: DnsLabel | None = Field(default=None, description="Where the existing release is.")
     release: ObjectName | None = Field(default=None, description="The existing release's name.")
     labels: Selector = Field(default={}, description="Labels that the existing release looks for on our objects.")
-    url: Annotated[Text, matching(r"https?://[^\s\"'<>]+", "Write an http:// or https:// address.")] | None = Field(
+    url: Url | None = Field(
         default=None, description="Where the existing release answers."
     )
 
@@ -79,10 +81,7 @@ class Quota(Model):
 
 
 class ClusterConfig(Model):
-    name: Annotated[
-        Text,
-        matching(r"[A-Za-z0-9][A-Za-z0-9._-]{0,62}", "Write up to 63 letters, digits, dashes, dots or underscores."),
-    ] = Field(description="Identifies the cluster. It never changes: a new name replaces every resource.")
+    name: Name = Field(description="Identifies the cluster. It never changes: a new name replaces every resource.")
     context: Text | None = Field(
         default=None, description="The kubeconfig context. `up` needs it, or a kubeconfig passed in."
     )
@@ -92,11 +91,15 @@ class ClusterConfig(Model):
     intent: Intent = Field(default="training", description="What the GPUs are for. It picks the version floors.")
     system: System = Field(default_factory=System, description="Where controllers run.")
     pools: dict[Text, Pool] = Field(min_length=1, description="The GPU node pools, by name.")
+    monitoring: Annotated[Monitoring, shorthand("enabled", bool, Monitoring)] = Field(
+        default_factory=Monitoring, description="Prometheus, alerts and dashboards. `false` turns them off."
+    )
     addons: Words = Field(default=(), description="Optional charts.")
     charts: dict[Word, ChartSettings] = Field(default={}, description="Versions and values of charts, by key.")
     charts_dir: Text | None = Field(
         default=None, description="Install from <chart>-<version>.tgz files in this folder."
     )
+    images: dict[Word, PinnedImage] = Field({}, description="Other images than gpufleet's own, by key.")
     patches: dict[Text, dict[str, Any]] = Field(default={}, description="Changes to gpufleet's own objects, by id.")
     quotas: dict[DnsLabel, Quota] = Field(default={}, description="GPU quotas, by namespace.")
     catalog: Additions = Field(default_factory=Additions, description="Rows to add to the catalog.")

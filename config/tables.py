@@ -45,6 +45,11 @@ class Image(NamedTuple):
     name: str
     tag: str
 
+    @classmethod
+    def parse(cls, reference: str) -> "Image":
+        name, _, tag = reference.rpartition(":")
+        return cls(name, tag)
+
     def __str__(self) -> str:
         return f"{self.name}:{self.tag}"
 
@@ -55,5 +60,4 @@ class Image(NamedTuple):
 
 
 def image(key: str) -> Image:
-    name, _, tag = table("images")[key].rpartition(":")
-    return Image(name, tag)
+    return Image.parse(table("images")[key])

@@ -13,6 +13,7 @@ import yaml
 from ..config.findings import Finding, Refused
 from ..config.json_schema import stack_file_schema
 from ..config.stack_file import CLUSTER_KEY
+from .files import write_all
 
 _ROOT = Path(__file__).parent.parent
 SCHEMA_FILE = "stack.schema.json"
@@ -100,18 +101,5 @@ def create(folder: Path, source: str | None, cluster: dict[str, Any] | None = No
         raise Refused(
             [Finding("init", f"{folder} already has {', '.join(taken)}. Choose a new folder; nothing was written.")]
         )
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder) as staging:
-            for name, text in files.items():
-                Path(staging, name).parent.mkdir(parents=True, exist_ok=True)
-                Path(staging, name).write_text(text, encoding="utf-8")
-            for name in files:
-                (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            for name in files:
-                shutil.move(Path(staging, name), folder / name)
-    except OSError as error:
-        raise Refused(
-            [Finding("init", f"Cannot write to {folder}: {error.strerror}. Choose another folder.")]
-        ) from error
+    write_all(folder, files)
     return sorted(files)

@@ -203,7 +203,7 @@ def taints_tolerated(scene: Scene) -> Iterator[Violation]:
             tolerations = release.get(workload.tolerations) if workload.tolerations else None
             if tolerations is None and workload.default_tolerates is not None:
                 tolerations = [{"key": key, "operator": "Exists"} for key in workload.default_tolerates]
-            if workload.runs != "system" and tolerations is not None:
+            if workload.runs not in ("system", "monitoring") and tolerations is not None:
                 pools = scene.covered_by(release.selector_of(workload), release.terms_of(workload))
                 pools = [pool for pool in pools if _is_for(release, workload, pool)]
                 what, key = f"The {workload.name} of {release.chart}", release.value_key(workload.tolerations)

@@ -46,6 +46,8 @@ def for_cluster(facts: Facts) -> list[Object]:
         hardware = Hardware(nic="infiniband" if facts.config.platform == "metal" else "")
         for number in range(_SYSTEM_NODES):
             nodes.append(_node(facts, f"system-node-{number}", system.selector, facts.system_taints, hardware, "amd64"))
+    if monitoring := facts.config.monitoring.own_node:
+        nodes.append(_node(facts, "monitoring-node", monitoring.selector, facts.monitoring_taints, Hardware(), "amd64"))
     return nodes
 
 

@@ -111,11 +111,11 @@ def _workload(key: str, row: Chart, workload: Workload) -> Values:
         }
     if row.critical_pods:
         pod["priorityClassName"] = "system-node-critical"
-    labels = {"app.kubernetes.io/name": name}
+    labels = {"app.kubernetes.io/name": name} | workload.labels
     return {
         "apiVersion": "apps/v1",
-        "kind": "Deployment" if workload.runs == "system" else "DaemonSet",
-        "metadata": {"name": name, "labels": {"app.kubernetes.io/version": "<<.Chart.AppVersion>>"}},
+        "kind": "Deployment" if workload.runs in ("system", "monitoring") else "DaemonSet",
+        "metadata": {"name": name, "labels": labels | {"app.kubernetes.io/version": "<<.Chart.AppVersion>>"}},
         "spec": {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}},
     }
 

@@ -10,6 +10,7 @@ from ...config.values import Values, without_empty
 from ...config.versions import parse
 from .. import manifests
 from ..part import Part, pools_layer
+from . import exporters
 
 CHART = "amd-gpu-operator"
 API_VERSION = "amd.com/v1alpha1"
@@ -32,8 +33,11 @@ def add(part: Part) -> None:
     )
     if switched_on(CHART, release.version, release.values, "kmm.enabled"):
         part.needed_charts.add("cert-manager")
+    metrics = exporters.amd_config(release.namespace)
+    metrics_id = part.object(metrics, "Pins the names of the exporter's metrics")
     for pool in pools:
-        spec, after = _device_config(pool, release.version), [CHART]
+        spec, after = _device_config(pool, release.version), [CHART, metrics_id]
+        spec["metricsExporter"]["config"] = {"name": metrics["metadata"]["name"]}
         if pool.sharing == "partition":
             name = f"{pool.slug}-partitions"
             after.append(part.object(_partition_profiles(pool, name, release.namespace), "The pool's partition layout"))

@@ -8,7 +8,7 @@ from ...config.plan import Layer
 from ...config.values import env_list
 from ...config.versions import parse
 from ..part import LABEL_AGENT, Part, pool_terms, pool_tolerations, pools_layer
-from . import nvidia_drivers, nvidia_slices
+from . import exporters, nvidia_drivers, nvidia_slices
 
 CHART = "gpu-operator"
 DRA_CHART = "dra-driver-nvidia-gpu"
@@ -27,6 +27,7 @@ def add(part: Part) -> None:
     marks_before = len(part.marks)
     drivers = nvidia_drivers.add(part, CHART)
     layers = [*_operands(part, pools), *_paths(part, pools), *drivers.layers, *nvidia_slices.layers(part)]
+    layers.append(exporters.dcgm_layer())
     if with_fabric := [pool for pool in pools if pool.fabric != "none"]:
         why = "Otherwise the plugin hands every RDMA device to every GPU container, past the fabric's own plugin"
         layers.append(pools_layer(with_fabric, why, {"devicePlugin.env": env_list({"MOFED_ENABLED": "false"})}))

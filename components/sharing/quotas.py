@@ -1,7 +1,7 @@
 """Team quotas, in GPUs and in GPU memory."""
 
 from ...config import slices
-from ...config.schema import mebibytes
+from ...config.fields import mebibytes
 from .. import manifests
 from ..part import Part
 

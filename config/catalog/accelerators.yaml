@@ -55,14 +55,32 @@ a10g: {vendor: nvidia, memory: [24]}
 t4: {vendor: nvidia, memory: [16]}
 
 # `partitions` holds the pairs of AMD's default profiles and test recipes; amd-smi on a node is the authority.
-mi210: {vendor: amd, memory: [64], virtual: true}
-mi250: {vendor: amd, memory: [64], gpus: 8} # four cards, each seen as two devices
+mi210:
+  vendor: amd
+  memory: [64]
+  virtual: true
+  watts: 300
+  series: mi2x
+  recipes: [gst_single, babel, pbqt_single, pebb_single, iet_single, gpup_single, tst_single]
+mi250: {vendor: amd, memory: [64], gpus: 8, watts: 560, series: mi2x} # four cards, each seen as two devices
 mi300x: &mi300
   vendor: amd
   memory: [192]
   gpus: 8
   virtual: true
+  watts: 750
+  series: mi3x
   partitions: [spx/nps1, dpx/nps2, qpx/nps1, cpx/nps4, cpx/nps1]
-mi325x: {<<: *mi300, memory: [256]}
-mi350x: &mi350 {<<: *mi300, memory: [288], partitions: [spx/nps1, dpx/nps2, qpx/nps1, cpx/nps2, cpx/nps1]}
-mi355x: *mi350
+  recipes: [gst_single, babel, pbqt_single, pebb_single, iet_stress, "levels/rvs_level_[1-5]", iet_single, gst_stress, gst_ext, gst_selfcheck]
+  agfhcRecipes: ["*_lvl[1-5]", all_perf, single_pass, thermal, "*_burnin_*", hsio, rochpl_isolation]
+mi325x: &mi325
+  <<: *mi300
+  memory: [256]
+  watts: 1000
+  recipes: [gst_single, babel, pbqt_single, pebb_single, iet_stress, "levels/rvs_level_[1-5]"]
+mi350x: &mi350
+  <<: *mi325
+  memory: [288]
+  partitions: [spx/nps1, dpx/nps2, qpx/nps1, cpx/nps2, cpx/nps1]
+  agfhcRecipes: ["*_lvl[1-5]", all_perf, single_pass, thermal]
+mi355x: {<<: *mi350, watts: 1400}

@@ -1,7 +1,9 @@
 # One row for each chart. `workloads` says where a chart takes placement, and gpufleet fills it in:
 #   at: p        stands for the values p.nodeSelector, p.tolerations and p.affinity; `selector`,
 #                `tolerations` and `affinity` name another path, or "" where the chart has none
-#   runs         system: off the GPU pools. all: every node. pools, nvidia: those pools. manual: its component decides
+#   runs         system: off the GPU pools. monitoring: the monitoring node, if there is one. all: every node.
+#                pools, nvidia: those pools. manual: its component decides
+# Each of `exporters` gets a PodMonitor.
 # `needs` brings a chart in and waits for it; `after` only waits. A layer holds when any pool matches its `when`.
 
 node-feature-discovery:
@@ -14,6 +16,8 @@ node-feature-discovery:
     - {name: gc, at: gc}
     - {name: worker, at: worker, runs: all, defaultTolerates: []}
     - {name: topology-updater, at: topologyUpdater, runs: pools, enabled: topologyUpdater.enable}
+  exporters:
+    - {name: node-feature-discovery, labels: {role: master}, port: http}
   layers:
     - why: The operators look for labels by PCI vendor alone, such as pci-10de.present
       values:
@@ -30,6 +34,8 @@ cert-manager:
     - {name: webhook, at: webhook}
     - {name: cainjector, at: cainjector}
     - {name: startupapicheck, at: startupapicheck, hook: true}
+  exporters:
+    - {name: cert-manager, labels: {app.kubernetes.io/name: cert-manager}, port: http-metrics}
   layers:
     - {why: The chart leaves its CRDs out by default, values: {crds: {enabled: true}}}
     - when: {platform: gke}
@@ -46,9 +52,14 @@ gpu-operator:
   needs: [node-feature-discovery]
   ignoredKeys: [daemonsets.nodeSelector, daemonsets.affinity]
   workloads:
-    - {name: operator, at: operator}
+    - {name: operator, at: operator, labels: {app.kubernetes.io/component: gpu-operator}}
     - {name: operands, tolerations: daemonsets.tolerations, runs: nvidia, operand: true, defaultTolerates: [nvidia.com/gpu]}
+  exporters:
+    - {name: dcgm, labels: {app: nvidia-dcgm-exporter}, devices: gpus, namesWorkloads: true}
+    - {name: gpu-operator, labels: {app: gpu-operator}}
   layers:
+    - why: gpufleet's PodMonitor scrapes the exporter, and a second monitor would count each GPU twice
+      values: {dcgmExporter: {serviceMonitor: {enabled: false}}}
     - {why: One Node Feature Discovery serves the whole cluster, values: {nfd: {enabled: false}}}
     - why: Confidential computing and Kata are not in use
       values: {ccManager: {enabled: false}, kataSandboxDevicePlugin: {enabled: false}}
@@ -124,9 +135,14 @@ amd-gpu-operator:
   needs: [node-feature-discovery]
   after: [cert-manager]
   workloads:
-    - {name: controller, at: controllerManager, tolerations: controllerManager.manager.tolerations}
+    - name: controller
+      at: controllerManager
+      tolerations: controllerManager.manager.tolerations
+      labels: {app.kubernetes.io/component: amd-gpu}
     - {name: kmm, at: kmm.controller, tolerations: kmm.controller.manager.tolerations, enabled: kmm.enabled}
     - {name: kmm-webhook, at: kmm.webhookServer, tolerations: kmm.webhookServer.webhookServer.tolerations, enabled: kmm.enabled}
+  exporters:
+    - {name: amd-gpu, labels: {app.kubernetes.io/name: metrics-exporter}, port: exporter-port, devices: gpus, namesWorkloads: true}
   layers:
     - why: One Node Feature Discovery serves the whole cluster; the chart's rule labels the GPUs
       values: {node-feature-discovery: {enabled: false}, installdefaultNFDRule: true}
@@ -147,6 +163,8 @@ amd-network-operator:
   workloads:
     - {name: controller, at: controllerManager, tolerations: controllerManager.manager.tolerations}
     - {name: multus, runs: manual, privileged: true, enabled: multus.enabled}
+  exporters:
+    - {name: amd-nic, labels: {app.kubernetes.io/name: metrics-exporter}, port: exporter-port, devices: nics, namesWorkloads: true}
   layers:
     - why: The GPU operator's KMM and the cluster's one Node Feature Discovery serve both operators
       values: {kmm: {enabled: false}, node-feature-discovery: {enabled: false}, installdefaultNFDRule: true}
@@ -172,6 +190,8 @@ hami:
       enabled: devicePlugin.enabled
       defaultTolerates: []
       defaultSelector: {gpu: "on"}
+  exporters:
+    - {name: hami, labels: {app.kubernetes.io/name: hami}, namesWorkloads: true}
   layers:
     - why: The chart's default is a third party's mirror
       values: {scheduler: {kubeScheduler: {image: {registry: registry.k8s.io, repository: kube-scheduler}}}}
@@ -201,7 +221,63 @@ hami-amd-device-plugin:
     - why: The API server rejects a privileged container that may not escalate
       values: {dp: {securityContext: {allowPrivilegeEscalation: true}}}
 
+kube-prometheus-stack:
+  about: Prometheus, Alertmanager and Grafana
+  repo: https://prometheus-community.github.io/helm-charts
+  version: 88.5.3
+  namespace: monitoring
+  hostAccess: true
+  workloads:
+    - {name: operator, at: prometheusOperator}
+    - {name: kube-state-metrics, at: kube-state-metrics}
+    - {name: crd-upgrade, at: crds.upgradeJob, hook: true}
+    - {name: prometheus, at: prometheus.prometheusSpec, runs: monitoring, operand: true}
+    - {name: alertmanager, at: alertmanager.alertmanagerSpec, runs: monitoring, operand: true}
+    - {name: grafana, at: grafana, runs: monitoring, enabled: grafana.enabled}
+    - {name: node-exporter, at: prometheus-node-exporter, runs: all}
+  layers:
+    - why: Otherwise only monitors and rules with this release's label are picked up
+      values:
+        prometheus:
+          prometheusSpec:
+            serviceMonitorSelectorNilUsesHelmValues: false
+            podMonitorSelectorNilUsesHelmValues: false
+            ruleSelectorNilUsesHelmValues: false
+    - why: Helm never upgrades CRDs by itself, and the Job's default image floats
+      values: {crds: {upgradeJob: {enabled: true, image: {busybox: {tag: "1.36"}}}}}
+    - why: The webhook only lints rules, and a private cluster's firewall blocks it
+      values: {prometheusOperator: {admissionWebhooks: {enabled: false}, tls: {enabled: false}}}
+    - why: Clouds hide these, and kubeadm binds them to localhost, so their alerts would always fire
+      values:
+        kubeControllerManager: {enabled: false}
+        kubeScheduler: {enabled: false}
+        kubeEtcd: {enabled: false}
+        kubeProxy: {enabled: false}
+    - why: On the host's network, port 9100 would be open on every node without a password
+      values: {prometheus-node-exporter: {hostNetwork: false}}
+    - {why: Its test pod is never run, values: {grafana: {testFramework: {enabled: false}}}}
+
 # Add-ons
+
+prometheus-adapter:
+  about: GPU metrics for autoscaling
+  addon: true
+  repo: https://prometheus-community.github.io/helm-charts
+  version: 5.3.0
+  namespace: monitoring
+  hostAccess: true
+  workloads:
+    - {name: adapter, at: ""}
+
+k8s-ephemeral-storage-metrics:
+  about: Metrics of pods' scratch space
+  addon: true
+  repo: https://jmcgrath207.github.io/k8s-ephemeral-storage-metrics/chart
+  version: 1.21.3
+  namespace: monitoring
+  hostAccess: true
+  workloads:
+    - {name: exporter, at: ""}
 
 kubeflow-trainer:
   about: Runs distributed training jobs
@@ -222,6 +298,8 @@ kai-scheduler:
   after: [gpu-operator]
   workloads:
     - {name: operator, at: global}
+  exporters:
+    - {name: kai-operator, labels: {app: kai-operator}}
 
 kueue:
   about: Queues jobs against quotas
@@ -254,8 +332,10 @@ nvsentinel:
       runs: nvidia
       privileged: true
       narrowByDefault: true
+  exporters:
+    - {name: nvsentinel, labels: {}, namesWorkloads: true}
   layers:
-    - {why: A PodMonitor needs Prometheus' CRDs, values: {podMonitor: {enabled: false}}}
+    - {why: gpufleet's PodMonitor scrapes it, values: {podMonitor: {enabled: false}}}
     - when: {vendor: nvidia, driver: host}
       why: With no driver pod to wait for, its DaemonSets would run nowhere
       values: {labeler: {assumeDriverInstalled: true}}

@@ -1,0 +1,47 @@
+"""Prometheus with one vocabulary for both vendors, alerts, dashboards, and a site's proxy."""
+
+import json
+from collections.abc import Iterable
+
+from ...config import tables
+from ...config.facts import Facts
+from ...config.plan import Release
+from .. import manifests
+from ..part import PROMETHEUS, Part
+from . import alerts, dashboards, prometheus, rdc, scraping, site, vocabulary
+
+
+def plan(facts: Facts) -> Part:
+    part, settings = Part("monitoring", facts), facts.config.monitoring
+    if not settings.enabled:
+        for key in sorted(settings.model_fields_set - {"enabled"}):
+            alias = type(settings).model_fields[key].alias or key
+            part.report("unused-setting", ("monitoring", alias), "Monitoring is off, so this has no effect.", "warning")
+        return part
+    prometheus.add(part, site.chart_layers(part))
+    namespace = facts.namespace(PROMETHEUS)
+    groups = [
+        {"name": "gpufleet.records", "rules": vocabulary.recording_rules(facts)},
+        {"name": "gpufleet.alerts", "rules": alerts.rules(facts)},
+    ]
+    rules = prometheus.resource(facts, "PrometheusRule", "gpufleet", {"groups": groups})
+    part.object(rules, "One vocabulary for every exporter, and the alerts on it", [PROMETHEUS])
+    if settings.grafana:
+        data = {f"{board['uid']}.json": json.dumps(board) for board in dashboards.all_dashboards()}
+        boards = manifests.resource(
+            "v1", "ConfigMap", "gpufleet-dashboards", namespace, labels={"grafana_dashboard": "1"}, data=data
+        )
+        part.object(boards, "Grafana's sidecar loads every ConfigMap with this label")
+    if settings.site:
+        site.add(part, settings.site)
+    if settings.rdc:
+        rdc.add(part, settings.rdc)
+    return part
+
+
+def add_exporters(part: Part, releases: Iterable[Release]) -> None:
+    for release in releases if part.facts.config.monitoring.enabled else ():
+        for exporter in tables.charts()[release.name].exporters:
+            # Whoever installed a chart watches it too, but only we know the pools of its GPUs.
+            if exporter.devices or not part.facts.chart(release.name).existing:
+                scraping.add_monitor(part, exporter, release.namespace)

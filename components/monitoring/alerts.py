@@ -1,0 +1,158 @@
+"""The alerts, each with its runbook entry."""
+
+from typing import NamedTuple
+
+from ...config.facts import Facts
+from ...config.values import Values
+from . import vocabulary as names
+
+_WHERE = "GPU {{ $labels.gpu }} of {{ $labels.node }}"
+# Without the pod, so that an alert lives on when the card changes hands.
+_CARD = "site, pool, node, gpu, vendor"
+_ON_POOL = f"* on (node) group_left (site, pool, vendor) topk by (node) (1, {names.NODE})"
+_IDLE = "GpuAllocatedButIdle"
+
+
+class Alert(NamedTuple):
+    name: str
+    severity: str
+    expression: str
+    lasting: str
+    summary: str
+    runbook: str
+
+
+def _xids(codes: str) -> str:
+    return f'max by (node, gpu, xid) (DCGM_EXP_XID_ERRORS_COUNT{{xid=~"{codes}"}} > 0) {_ON_POOL}'
+
+
+ALERTS = (
+    Alert(
+        "GpuFatalXid",
+        "critical",
+        _xids(names.FATAL_XIDS),
+        "0m",
+        f"{_WHERE} reported XID {{{{ $labels.xid }}}}.",
+        "Cordon and drain the node, save `nvidia-bug-report.sh`, and reboot it. If the XID returns, replace the GPU. "
+        "The alert clears five minutes after the last XID, whether or not the GPU was reset.",
+    ),
+    Alert(
+        "GpuSuspectXid",
+        "warning",
+        _xids("63|92|94|109"),
+        "0m",
+        f"{_WHERE} reported XID {{{{ $labels.xid }}}}.",
+        "The GPU may go on working. Restart the job that it hit, and reset the GPU when the node is next idle.",
+    ),
+    Alert(
+        "GpuUncorrectableEcc",
+        "critical",
+        f"max by ({_CARD}) ({names.UNCORRECTABLE}) > 0",
+        "0m",
+        f"{_WHERE} has had {{{{ $value }}}} uncorrectable memory errors since its last reset.",
+        "Results from this GPU are suspect. Drain the node and reboot it, which retires the bad memory and clears the "
+        "count. If errors return, replace the GPU.",
+    ),
+    Alert(
+        "GpuUnhealthy",
+        "critical",
+        f"min by ({_CARD}) ({names.HEALTHY}) == 0",
+        "2m",
+        f"{_WHERE} is unhealthy.",
+        "Read `dmesg` and `nvidia-smi -q` or `amd-smi ras` on the node. Drain and reboot it, then run "
+        "`gpufleet validate`. A failed row remap means a new GPU.",
+    ),
+    Alert(
+        "GpuMissing",
+        "critical",
+        f'({names.missing_gpus()}) unless on (node) (up{{exports="gpus"}} == 0 or {names.NODE_IS_DOWN})',
+        "30m",
+        "{{ $labels.node }} shows {{ $value }} GPUs fewer than its pool should have.",
+        "If all are missing, look at the driver's and the exporter's pods on the node. If some are, look for them in "
+        "`lspci`, and power-cycle the node. The alert waits 30 minutes, as a new node's driver can take that long.",
+    ),
+    Alert(
+        "GpuThrottled",
+        "warning",
+        f"max by ({_CARD}) ({names.THROTTLED}) == 1",
+        "10m",
+        f"{_WHERE} is slowed by heat.",
+        "One slow GPU slows a whole distributed job. Check the node's fans or coolant and its inlet temperature. "
+        "Running at the power cap is normal under load, and is not alerted on.",
+    ),
+    Alert(
+        "GpuLinkErrors",
+        "warning",
+        f"max by ({_CARD}) ({names.LINK_ERRORS}) > 0",
+        "5m",
+        f"{_WHERE} has NVLink or XGMI errors.",
+        "Run `nvidia-smi nvlink -e` or `amd-smi xgmi`, then `gpufleet validate --phase performance`. Reseat the "
+        "board or its cables if they go on.",
+    ),
+    Alert(
+        "GpuNicErrors",
+        "warning",
+        f'{names.NIC_ERRORS}{{pool!=""}} > 0',
+        "5m",
+        "NIC {{ $labels.nic }} of {{ $labels.node }} has link errors.",
+        "Compare with the switch port's counters, then clean or replace the cable and its transceivers.",
+    ),
+    Alert(
+        "GpuExporterDown",
+        "warning",
+        f'(max by (node, job) (up{{exports!=""}}) == 0 unless on (node) ({names.NODE_IS_DOWN})) {_ON_POOL}',
+        "5m",
+        "{{ $labels.job }} on {{ $labels.node }} does not answer.",
+        "The other alerts are blind on this node. Read the exporter's log; it usually waits for the driver.",
+    ),
+    Alert(
+        "GpuNodeDown",
+        "critical",
+        f"({names.NODE_IS_DOWN}) {_ON_POOL}",
+        "5m",
+        "GPU node {{ $labels.node }} is not ready.",
+        "Run `kubectl describe node`, then look at the node's console. Delete the Node if the server is gone for good.",
+    ),
+    Alert(
+        _IDLE,
+        "warning",
+        f"{names.ALLOCATION} and on (node, gpu) {names.UTILIZATION} < 0.01",
+        "1h",
+        f"{{{{ $labels.namespace }}}}/{{{{ $labels.pod }}}} holds {_WHERE} and does not use it.",
+        "Ask the pod's owner. A distributed job may be waiting for a rank that never started. `monitoring.idleAfter` "
+        "sets the time.",
+    ),
+    Alert(
+        "GpuValidationFailed",
+        "warning",
+        f"max by (node, check) (gpufleet_check_failed == 1) {_ON_POOL}",
+        "0m",
+        "{{ $labels.node }} did not pass its last {{ $labels.check }} check.",
+        "Run `gpufleet validate` to see what was measured. The alert clears when the check next passes.",
+    ),
+    Alert(
+        "GpuNodeNeedsAPerson",
+        "critical",
+        'max by (node, key) (kube_node_spec_taint{key=~"amd-gpu-unhealthy|gpufleet/quarantined"})',
+        "3h",
+        "{{ $labels.node }} is still out of service ({{ $labels.key }}).",
+        "For `amd-gpu-unhealthy`, the repair failed, used up its retries or waits for hands: read the node's events, "
+        "mend it, and label it `operator.amd.com/gpu-force-resume-workflow=true`. For a quarantine, "
+        "`gpufleet intake status` has the reason, and `gpufleet intake retry` starts again.",
+    ),
+)
+
+
+def rules(facts: Facts) -> list[Values]:
+    settings = facts.config.monitoring
+    return [
+        {
+            "alert": alert.name,
+            "expr": alert.expression,
+            "for": settings.idle_after if alert.name == _IDLE else alert.lasting,
+            "labels": {"severity": alert.severity},
+            "annotations": {"summary": alert.summary, "runbook": alert.runbook}
+            | ({"runbook_url": f"{settings.runbook_url}#{alert.name.lower()}"} if settings.runbook_url else {}),
+        }
+        for alert in ALERTS
+    ]

@@ -1,0 +1,140 @@
+"""Grafana dashboards, generated from the vocabulary."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from ...config.values import Values
+from . import vocabulary as names
+
+_SOURCE = {"type": "prometheus", "uid": "${datasource}"}
+_VARIABLES = ("site", "pool", "node", "gpu")
+_SUMMED_UNITS = ("bytes", "watt", "Bps", "cps", "short")
+
+
+class Panel(NamedTuple):
+    title: str
+    query: str
+    unit: str
+    legend: str = ""
+    kind: str = "timeseries"
+
+
+def _chosen(series: str, depth: int) -> str:
+    return series + "{" + ",".join(f'{name}=~"${name}"' for name in _VARIABLES[:depth]) + "}"
+
+
+def _rolled_up(by: str, depth: int) -> Iterator[Panel]:
+    for entry in names.quantities():
+        how = "sum" if entry.unit in _SUMMED_UNITS else "max" if entry.unit == "celsius" else "avg"
+        query = f"{how} by ({by}) ({_chosen(entry.record, depth)})"
+        unit = "percentunit" if entry.unit == "bool" else entry.unit
+        yield Panel(f"{entry.title} ({how})", query, unit, f"{{{{{by}}}}}")
+    used, total = (f"sum by ({by}) ({_chosen(series, depth)})" for series in (names.MEMORY_USED, names.MEMORY_TOTAL))
+    yield Panel("Share of memory used", f"{used} / {total}", "percentunit", f"{{{{{by}}}}}")
+
+
+def _totals(depth: int) -> list[Panel]:
+    held = f"count(group by (node, gpu) ({_chosen(names.ALLOCATION, depth)})) or vector(0)"
+    return [
+        Panel("GPUs", f"count({_chosen(names.GPU, depth)})", "short", kind="stat"),
+        Panel("Allocated", held, "short", kind="stat"),
+        Panel("Unhealthy", f"sum(1 - {_chosen(names.HEALTHY, depth)})", "short", kind="stat"),
+        Panel("Total power", f"sum({_chosen(names.POWER, depth)})", "watt", kind="stat"),
+    ]
+
+
+def _nodes() -> list[Panel]:
+    up = 'max by (node) (kube_node_status_condition{condition="Ready",status="true"})'
+    health = f"({up} == 0) + 2 or 1 - min by (node) ({names.HEALTHY})"
+    title = "Node health (0 healthy, 1 a GPU is not, 2 down)"
+    table = Panel(title, f"({health}) and on (node) {_chosen(names.NODE, 3)}", "short", kind="table")
+    return [*_totals(3), table, *_rolled_up("node", 3)]
+
+
+def _gpus() -> list[Panel]:
+    legend = "{{node}} GPU {{gpu}} {{pod}}"
+    panels = [Panel(entry.title, _chosen(entry.record, 4), entry.unit, legend) for entry in names.quantities()]
+    share = f"{_chosen(names.MEMORY_USED, 4)} / {_chosen(names.MEMORY_TOTAL, 4)}"
+    return [*panels, Panel("Share of memory used", share, "percentunit", legend)]
+
+
+def _fabric() -> list[Panel]:
+    return [
+        *(Panel(entry.title, _chosen(entry.record, 3), entry.unit, "{{node}} {{nic}}") for entry in names.nic_quantities()),
+        *(panel for panel in _rolled_up("node", 3) if "XGMI" in panel.title),
+    ]
+
+
+def _sharing() -> list[Panel]:
+    def on_chosen_nodes(query: str) -> str:
+        return f"{query} and on (node) {_chosen(names.NODE, 3)}"
+
+    card, holder = "node, device_uuid", "namespace, pod"
+    given, limit = (f"sum by ({card}) (hami_gpu_memory_{name}_bytes)" for name in ("allocated", "limit"))
+    granted = on_chosen_nodes("hami_vgpu_memory_allocated_bytes")
+    of_those_pods = f"and on ({holder}) ({granted})"
+    by_card, by_pod = "{{node}} {{device_uuid}}", "{{namespace}}/{{pod}}"
+    return [
+        Panel("Pods per card", f"count by (node, gpu) ({_chosen(names.ALLOCATION, 3)})", "short", "{{node}} GPU {{gpu}}"),
+        Panel("HAMi: slots taken", on_chosen_nodes(f"max by ({card}) (hami_gpu_shared_count)"), "short", by_card),
+        Panel("HAMi: share of memory given out", on_chosen_nodes(f"{given} / {limit}"), "percentunit", by_card),
+        Panel("HAMi: memory given to pods", f"sum by ({holder}) ({granted})", "bytes", by_pod),
+        Panel("HAMi: memory used by pods", f"sum by ({holder}) (hami_vgpu_memory_used_bytes) {of_those_pods}", "bytes", by_pod),
+    ]
+
+
+def all_dashboards() -> list[Values]:
+    return [
+        _dashboard("fleet", "Fleet", 2, [*_totals(2), *_rolled_up("pool", 2)]),
+        _dashboard("nodes", "Node overview", 3, _nodes()),
+        _dashboard("gpus", "GPU performance", 4, _gpus()),
+        _dashboard("fabric", "Fabric", 3, _fabric()),
+        _dashboard("sharing", "Sharing", 3, _sharing()),
+    ]
+
+
+def _dashboard(uid: str, title: str, depth: int, panels: Sequence[Panel]) -> Values:
+    variables: list[Values] = [{"type": "datasource", "name": "datasource", "label": "Prometheus", "query": "prometheus"}]
+    for level, name in enumerate(_VARIABLES[:depth]):
+        variables.append(
+            {
+                "type": "query",
+                "name": name,
+                "datasource": _SOURCE,
+                "query": f"label_values({_chosen(names.GPU if name == 'gpu' else names.NODE, level)}, {name})",
+                "refresh": 2,
+                "multi": True,
+                "includeAll": True,
+                "allValue": ".*",
+                "current": {"text": "All", "value": "$__all"},
+            }
+        )
+    return {
+        "uid": f"gpufleet-{uid}",
+        "title": f"gpufleet / {title}",
+        "tags": ["gpufleet"],
+        "schemaVersion": 41,
+        "refresh": "1m",
+        "time": {"from": "now-3h", "to": "now"},
+        "templating": {"list": variables},
+        "panels": list(_laid_out(panels)),
+    }
+
+
+def _laid_out(panels: Sequence[Panel]) -> Iterator[Values]:
+    x = y = 0
+    for number, panel in enumerate(panels, 1):
+        width, height = (6, 4) if panel.kind == "stat" else (8, 8)
+        target = {"refId": "A", "expr": panel.query, "legendFormat": panel.legend}
+        if panel.kind != "timeseries":
+            target |= {"instant": True, "format": "table" if panel.kind == "table" else "time_series"}
+        yield {
+            "id": number,
+            "type": panel.kind,
+            "title": panel.title,
+            "datasource": _SOURCE,
+            "gridPos": {"x": x, "y": y, "w": width, "h": height},
+            "fieldConfig": {"defaults": {"unit": panel.unit}, "overrides": []},
+            "targets": [target],
+        }
+        x, y = (x + width, y) if x + width < 24 else (0, y + height)

@@ -1,0 +1,113 @@
+"""kube-prometheus-stack, or the way to an existing Prometheus."""
+
+import re
+from collections.abc import Iterator
+from urllib.parse import SplitResult
+
+from ...config.facts import Facts
+from ...config.plan import Layer
+from ...config.secrets import GRAFANA_PASSWORD, SecretRef
+from ...config.values import Values, walk
+from ...config.versions import parse
+from .. import manifests
+from ..part import PROMETHEUS, Part, layer
+from . import relabeling
+
+GRAFANA_SECRET = "grafana-admin"
+_OWN_RELEASE_ONLY = ("retention", "storage_class", "storage_size", "receivers", "receiver_secrets")
+# Alertmanager has a `_file` form of each. A webhook's `url` is only a secret if it holds one.
+_SECRET_FIELDS = re.compile(r".*(password|token|secret|credentials|_key|api_url|webhook_url)")
+
+
+def labels(facts: Facts) -> dict[str, str]:
+    existing = facts.chart(PROMETHEUS).existing
+    return (existing and existing.labels) or {"release": facts.release_name(PROMETHEUS)}
+
+
+def resource(facts: Facts, kind: str, name: str, spec: Values) -> Values:
+    namespace = facts.namespace(PROMETHEUS)
+    return manifests.resource("monitoring.coreos.com/v1", kind, name, namespace, labels=labels(facts), spec=spec)
+
+
+def url(part: Part, needed_by: str) -> str:
+    existing = part.facts.chart(PROMETHEUS).existing
+    if existing and not existing.url:
+        text = f"{needed_by} has to reach your Prometheus. Add its url, such as http://prometheus.monitoring.svc:9090."
+        part.report("invalid-config", ("charts", PROMETHEUS, "existing"), text)
+    return (existing and existing.url) or f"http://{PROMETHEUS}-prometheus.{part.facts.namespace(PROMETHEUS)}.svc:9090"
+
+
+def port_of(address: SplitResult) -> int:
+    stated = address.netloc.partition(":")[2]
+    return int(stated) if stated else 443 if address.scheme == "https" else 80
+
+
+def add(part: Part, more: list[Layer]) -> None:
+    facts, settings = part.facts, part.facts.config.monitoring
+    if facts.chart(PROMETHEUS).existing:
+        for key in (key for key in _OWN_RELEASE_ONLY if key in settings.model_fields_set):
+            text = "gpufleet never changes an existing Prometheus, so this has no effect. Remove it."
+            part.report("unused-setting", ("monitoring", type(settings).model_fields[key].alias or key), text, "warning")
+        part.release(PROMETHEUS)
+        return
+    after = []
+    if settings.grafana:
+        login = {"admin-user": "admin", "admin-password": SecretRef(GRAFANA_PASSWORD)}
+        secret = manifests.resource("v1", "Secret", GRAFANA_SECRET, facts.namespace(PROMETHEUS), stringData=login)
+        after.append(part.object(secret, "Otherwise Grafana invents a password on each upgrade"))
+    part.release(PROMETHEUS, [*_layers(part), *more], after)
+    if settings.own_node:
+        part.require("A node for monitoring, with the labels shown", labels=settings.own_node.selector)
+    if settings.storage_class:
+        part.require(f"The storage class {settings.storage_class}")
+    else:
+        part.notes.append("Prometheus keeps its data only as long as its pod lives. Set monitoring.storageClass.")
+    for name in settings.receiver_secrets:
+        part.require(f"The Secret {facts.namespace(PROMETHEUS)}/{name}")
+
+
+def _layers(part: Part) -> Iterator[Layer]:
+    settings, version = part.facts.config.monitoring, parse(part.facts.config.kubernetes)
+    spec: Values = {"retention": settings.retention}
+    if settings.storage_class:
+        claim = {
+            "storageClassName": settings.storage_class,
+            "accessModes": ["ReadWriteOnce"],
+            "resources": {"requests": {"storage": settings.storage_size.removesuffix("B")}},
+        }
+        spec["storageSpec"] = {"volumeClaimTemplate": {"spec": claim}}
+    if settings.rdc and settings.rdc.push:
+        spec["enableRemoteWriteReceiver"] = True
+    values = {
+        "fullnameOverride": PROMETHEUS,
+        "prometheus.prometheusSpec": spec,
+        "grafana": {"enabled": settings.grafana, "fullnameOverride": "grafana", "admin": {"existingSecret": GRAFANA_SECRET}},
+        "crds.upgradeJob.image.kubectl.tag": f"v{version.major}.{version.minor}.0",
+    }
+    yield layer("monitoring", "The stack's monitoring settings", values)
+    monitor = {"attachMetadata": {"node": True}, "relabelings": relabeling.node_and_pool(part.facts.pools)}
+    why = "Gives each node's metrics its pool, also while its GPU exporter is away"
+    yield layer("monitoring", why, {"prometheus-node-exporter.prometheus.monitor": monitor})
+    if settings.receivers:
+        yield _receivers(part)
+
+
+def _receivers(part: Part) -> Layer:
+    settings = part.facts.config.monitoring
+    for path, value in walk(settings.receivers):
+        if len(path) > 1 and isinstance(value, str) and _SECRET_FIELDS.fullmatch(str(path[-1])):
+            text = (
+                f"This would be in the stack file and in state in clear text. Put it in a Secret, list that under "
+                f"receiverSecrets, and write {path[-1]}_file: /etc/alertmanager/secrets/<Secret>/<key>."
+            )
+            part.report("invalid-config", ("monitoring", "receivers", *path), text)
+    names = sorted(settings.receivers)
+    if "null" in names:
+        part.report("invalid-config", ("monitoring", "receivers", "null"), "The chart has this name. Choose another.")
+    routes = [{"receiver": name, "matchers": ["severity =~ warning|critical"], "continue": True} for name in names]
+    config = {
+        "receivers": [{"name": "null"}, *(settings.receivers[name] | {"name": name} for name in names)],
+        "route": {"group_by": ["alertname", "pool", "namespace"], "routes": routes},
+    }
+    values = {"alertmanager.config": config, "alertmanager.alertmanagerSpec.secrets": list(settings.receiver_secrets)}
+    return layer("monitoring", "monitoring.receivers", values)

@@ -1,0 +1,109 @@
+"""ROCm RDC's exporter on AMD pools, scraped or pushed by Fluent Bit. Neither opens a port on the host."""
+
+from urllib.parse import urlsplit
+
+from ...config.chart_rows import Exporter
+from ...config.facts import PoolFacts
+from ...config.monitoring_schema import Rdc
+from ...config.values import Values, env_list
+from .. import agent_pods, manifests, placement
+from ..part import PROMETHEUS, Part
+from . import prometheus, scraping
+
+_PORT, _FLUENT_BIT_PORT = 5050, 2020
+_BUFFER = "/var/lib/gpufleet/fluent-bit"
+_LABELS = {"app.kubernetes.io/component": "rocm-rdc"}
+# RDC skips a name that it does not know, such as ECC_XGMI_WAFL_SEC, without a word.
+_EVERY_SERIES = """
+GPU_UTIL GPU_MEMORY_USAGE GPU_MEMORY_TOTAL POWER_USAGE GPU_TEMP MEMORY_TEMP GPU_CLOCK MEM_CLOCK PCIE_TX PCIE_RX GPU_COUNT
+ECC_XGMI_WAFL_CE ECC_XGMI_WAFL_UE ECC_CORRECT_TOTAL ECC_UNCORRECT_TOTAL
+"""
+
+
+def fields(pool: PoolFacts) -> list[str]:
+    names = _EVERY_SERIES.split()
+    if all(row.series == "mi3x" for row in pool.accelerators.values()):
+        names += ["PCIE_BANDWIDTH", *(f"XGMI_{link}_{way}_KB" for link in range(8) for way in ("READ", "WRITE"))]
+    return [f"RDC_FI_{name}" for name in names]
+
+
+def add(part: Part, settings: Rdc) -> None:
+    namespace, pools = part.facts.namespace(PROMETHEUS), part.facts.of("amd")
+    if not pools:
+        part.report("unused-setting", ("monitoring", "rdc"), "RDC is for AMD GPUs, and no pool has them. Remove it.")
+    for pool in pools:
+        name, why = f"rocm-rdc-{pool.slug}", "monitoring.rdc"
+        flags = ["--rdc_embedded", "--rdc_unauth", "--listen_port", str(_PORT), "--rdc_fields", *fields(pool)]
+        devices = {"kfd": "/dev/kfd", "dri": "/dev/dri"}
+        exporter = manifests.privileged("rdc", settings.image, devices, args=flags)
+        pod: Values = placement.on_pool(pool).pod_fields() | {
+            "automountServiceAccountToken": False,
+            "containers": [exporter],
+            "volumes": manifests.host_paths(devices),
+        }
+        if settings.pull_secret:
+            pod["imagePullSecrets"] = [{"name": settings.pull_secret}]
+        after, notes = [f"DeviceConfig/{part.facts.namespace('amd-gpu-operator')}/{pool.slug}"], {}
+        if settings.push:
+            data = {"fluent-bit.conf": _fluent_bit_config(prometheus.url(part, "Fluent Bit"))}
+            after.append(part.object(manifests.resource("v1", "ConfigMap", "fluent-bit", namespace, data=data), why))
+            notes["gpufleet/digest"] = agent_pods.digest(data)
+            pod["containers"].append(_fluent_bit(str(part.facts.image("fluent-bit")), pool))
+            pod["volumes"].append({"name": "config", "configMap": {"name": "fluent-bit"}})
+            pod["volumes"].append({"name": "buffer", "hostPath": {"path": _BUFFER, "type": "DirectoryOrCreate"}})
+        else:
+            exporter["ports"] = [{"name": "metrics", "containerPort": _PORT}]
+        daemon = manifests.workload("DaemonSet", name, namespace, pod, notes)
+        daemon["spec"]["template"]["metadata"]["labels"] = manifests.app_labels(name) | _LABELS
+        # Its pods wait for the driver, which validation waits for with a better message.
+        daemon["metadata"]["annotations"] = manifests.NO_WAIT
+        part.object(daemon, why, after, runs_on=pool.name)
+    if pools:
+        path = "/api/v2/metrics/prometheus" if settings.push else "/"
+        monitored = Exporter(name="rocm-rdc", labels=_LABELS, devices="gpus", names_workloads=True)
+        scraping.add_monitor(part, monitored, namespace, path)
+
+
+def _fluent_bit(image: str, pool: PoolFacts) -> Values:
+    node = {"name": "NODE", "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}}
+    return {
+        "name": "fluent-bit",
+        "image": image,
+        "command": ["/fluent-bit/bin/fluent-bit", "--config=/etc/gpufleet/fluent-bit.conf"],
+        "env": [node, *env_list({"POOL": manifests.literal(pool.name)})],
+        "ports": [{"name": "metrics", "containerPort": _FLUENT_BIT_PORT}],
+        "resources": {"requests": {"cpu": "20m", "memory": "64Mi"}, "limits": {"memory": "256Mi"}},
+        "securityContext": manifests.UNPRIVILEGED,
+        "volumeMounts": manifests.volume_mounts({"config": "/etc/gpufleet", "buffer": "/buffer"}),
+    }
+
+
+def _fluent_bit_config(url: str) -> str:
+    target = urlsplit(url)
+    return f"""[SERVICE]
+    log_level warn
+    http_server on
+    http_port {_FLUENT_BIT_PORT}
+    storage.path /buffer
+[INPUT]
+    name prometheus_scrape
+    host 127.0.0.1
+    port {_PORT}
+    metrics_path /
+    scrape_interval 10s
+    storage.type filesystem
+[OUTPUT]
+    name prometheus_remote_write
+    match *
+    host {target.hostname}
+    port {prometheus.port_of(target)}
+    uri {target.path.rstrip("/")}/api/v1/write
+    tls {"on" if target.scheme == "https" else "off"}
+    retry_limit no_limits
+    storage.total_limit_size 5G
+    add_label job rdc
+    add_label vendor amd
+    add_label pool ${{POOL}}
+    add_label node ${{NODE}}
+    add_label short_instance ${{NODE}}
+"""

@@ -1,0 +1,26 @@
+"""Give a scrape target the labels of its node and its pool."""
+
+import re
+from collections.abc import Iterable
+
+from ...config.facts import PoolFacts
+from ...config.values import Values
+
+
+def _node_label(key: str) -> str:
+    return "__meta_kubernetes_node_label_" + re.sub(r"[^A-Za-z0-9]", "_", key)
+
+
+def node_and_pool(pools: Iterable[PoolFacts]) -> list[Values]:
+    steps: list[Values] = [
+        {"sourceLabels": ["__meta_kubernetes_pod_node_name"], "targetLabel": "node"},
+        {"sourceLabels": [_node_label("node.kubernetes.io/instance-type")], "targetLabel": "machine"},
+    ]
+    for pool in pools:
+        pairs = sorted(pool.selector.items())
+        # An absent label reads as empty, so a selector's empty value needs the proof that the label is there.
+        sources = [_node_label(key) if value else _node_label(key).replace("label_", "labelpresent_", 1) for key, value in pairs]
+        match = {"sourceLabels": sources, "regex": ";".join(re.escape(value or "true") for _, value in pairs)}
+        steps.append(match | {"targetLabel": "pool", "replacement": pool.name.replace("$", "$$")})
+        steps.append(match | {"targetLabel": "vendor", "replacement": pool.vendor})
+    return steps
