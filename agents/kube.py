@@ -1,21 +1,23 @@
 """A small Kubernetes client: paged lists, watches, and patience with a throttling API server."""
 
+import hashlib
 import http.client
 import json
 import os
 import ssl
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
 
 Object = dict[str, Any]
+Answer = tuple[int, str, bytes]
+"""A response's status, its Retry-After header and its body."""
 
 MERGE_PATCH = "application/merge-patch+json"
 _PAGE_SIZE = 250
-_ATTEMPTS = 8
 _WATCH_SECONDS = 240
 
 
@@ -26,6 +28,8 @@ class ApiError(Exception):
 
 
 class Client:
+    ATTEMPTS: int = 12
+
     def __init__(self, host: str, port: int, credentials: Path) -> None:
         """`credentials` is a folder with `token` and `ca.crt`, as a ServiceAccount's is."""
         self._address, self._credentials = (host, port), credentials
@@ -51,6 +55,16 @@ class Client:
     def create(self, path: str, body: Object, **query: Any) -> Object:
         return json.loads(self.request("POST", path, body, query))
 
+    def ensure(self, path: str, body: Object) -> bool:
+        """Create it, unless it is there. True if it was not."""
+        try:
+            self.create(path, body)
+        except ApiError as error:
+            if error.status != 409:
+                raise
+            return False
+        return True
+
     def patch(self, path: str, body: Object) -> Object:
         return json.loads(self.request("PATCH", path, body, content_type=MERGE_PATCH))
 
@@ -70,6 +84,15 @@ class Client:
 
     def items(self, path: str, **query: Any) -> Iterator[Object]:
         return (item for page in self.pages(path, **query) for item in page["items"] or ())
+
+    def served(self, path: str, **query: Any) -> list[Object]:
+        """The items of a kind that the cluster may not have."""
+        try:
+            return list(self.items(path, **query))
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            return []
 
     def follow(self, path: str) -> Iterator[tuple[str, Object]]:
         """Every object as LISTED, then ("SYNCED", {}), then changes until the server ends the watch."""
@@ -102,31 +125,40 @@ class Client:
         body: Any = None,
         query: Object | None = None,
         content_type: str = "application/json",
-        attempts: int = _ATTEMPTS,
+        attempts: int | None = None,
+        **headers: str,
     ) -> bytes:
+        attempts = attempts or self.ATTEMPTS
         target = f"{path}?{urlencode(query)}" if query else path
         payload = None if body is None else json.dumps(body).encode()
         failure = ApiError(0, "")
         for attempt in range(attempts):
             pause = min(0.05 * 3**attempt, 5) if attempt else 0
             try:
-                connection = self._local.connection = getattr(self._local, "connection", None) or self._connect(60)
-                connection.request(method, target, payload, self._headers() | {"Content-Type": content_type})
-                response = connection.getresponse()
-                content = response.read()
+                status, wait, content = self._exchange(
+                    method, target, payload, {"Content-Type": content_type, **headers}
+                )
             except (OSError, http.client.HTTPException) as error:
-                self._local.connection, failure = None, ApiError(0, f"Cannot reach the API server: {error}")
+                failure = ApiError(0, f"Cannot reach the API server: {error}")
             else:
-                if response.status < 300:
+                if status < 300:
                     return content
-                failure = ApiError(response.status, _message(content))
+                failure = ApiError(status, _message(content))
                 # An eviction's 429 is a disruption budget's answer, not throttling.
-                if response.status not in (429, 500, 502, 503, 504) or path.endswith("/eviction"):
+                if status not in (429, 500, 502, 503, 504) or path.endswith("/eviction"):
                     break
-                wait = response.getheader("Retry-After", "")
                 pause = min(int(wait), 30) if wait.isdigit() else pause
             time.sleep(pause if attempt + 1 < attempts else 0)
         raise failure
+
+    def _exchange(self, method: str, target: str, payload: bytes | None, headers: dict[str, str]) -> Answer:
+        connection = getattr(self._local, "connection", None) or self._connect(60)
+        self._local.connection = None
+        connection.request(method, target, payload, self._headers() | headers)
+        response = connection.getresponse()
+        answer = response.status, response.getheader("Retry-After", ""), response.read()
+        self._local.connection = connection
+        return answer
 
     def _connect(self, timeout: float) -> http.client.HTTPSConnection:
         return http.client.HTTPSConnection(*self._address, context=self._tls, timeout=timeout)
@@ -159,21 +191,24 @@ def label_query(selector: dict[str, str]) -> str:
     return ",".join(f"{key}={value}" for key, value in selector.items())
 
 
-def change_node(client: Client, node: Object, changes: Callable[[Object], Object | None]) -> Object:
-    """Patch a node as it was read, so that nobody's concurrent change is lost. On a conflict, read and try again."""
-    path = f"/api/v1/nodes/{node['metadata']['name']}"
-    while patch := changes(node):
-        patch.setdefault("metadata", {})["resourceVersion"] = node["metadata"]["resourceVersion"]
-        try:
-            return client.patch(path, patch)
-        except ApiError as error:
-            if error.status not in (404, 409):
-                raise
-        fresh = client.find(path)
-        if fresh is None:
-            break
-        node = fresh
-    return node
+def name_of(item: Object) -> str:
+    return item["metadata"]["name"]
+
+
+def condition(item: Object, kind: str) -> Object:
+    return next((entry for entry in item.get("status", {}).get("conditions") or () if entry["type"] == kind), {})
+
+
+def is_ready(item: Object) -> bool:
+    return condition(item, "Ready").get("status") == "True"
+
+
+def has_ended(pod: Object) -> bool:
+    return pod["status"].get("phase") in ("Succeeded", "Failed")
+
+
+def digest(data: object) -> str:
+    return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()[:16]
 
 
 def settings() -> Object:

@@ -8,7 +8,8 @@ import signal
 import time
 from typing import NoReturn
 
-from .kube import ApiError, Client, Object, annotations_of, change_node, labels_of, matches, settings
+from .kube import ApiError, Client, Object, annotations_of, labels_of, matches, settings
+from .nodes import change_node
 
 RECORD = "gpufleet/managed"
 

@@ -9,7 +9,8 @@ import signal
 import sys
 import time
 
-from .kube import ApiError, Client, Object, annotations_of, change_node, label_query, labels_of, settings
+from .kube import ApiError, Client, Object, is_ready, labels_of, settings
+from .nodes import change_node, evict_pods, offers, record_of, selected, with_taints
 
 STATE = "gpufleet/partition"
 RECORD = "gpufleet/partition"
@@ -21,15 +22,7 @@ _BUSY_SECONDS, _IDLE_SECONDS = 0.5, 5
 
 
 def _record(node: Object) -> Object:
-    try:
-        return dict(json.loads(annotations_of(node).get(RECORD, "{}")))
-    except (ValueError, TypeError):
-        return {}
-
-
-def _is_ready(node: Object) -> bool:
-    conditions = node.get("status", {}).get("conditions", [])
-    return any(condition["type"] == "Ready" and condition["status"] == "True" for condition in conditions)
+    return record_of(node, RECORD)
 
 
 class Rollout:
@@ -38,7 +31,7 @@ class Rollout:
 
     def advance(self) -> bool:
         """One pass over the pool. True while any node is under way."""
-        nodes = list(self.client.items("/api/v1/nodes", labelSelector=label_query(self.spec["selector"])))
+        nodes = selected(self.client, self.spec["selector"])
         nodes = [self._step(node) if self._state(node) in _UNDER_WAY else node for node in nodes]
         states = [self._state(node) for node in nodes]
         busy = sum(state in _UNDER_WAY for state in states)
@@ -46,7 +39,7 @@ class Rollout:
             return bool(busy)
         # A node that we already hold out of service goes first.
         waiting = sorted(
-            (node for node in nodes if self._state(node) is None and _is_ready(node)),
+            (node for node in nodes if self._state(node) is None and is_ready(node)),
             key=lambda node: "cordoned" not in _record(node),
         )
         starting = waiting[: max(self.spec["maxParallel"] - busy, 0)]
@@ -62,8 +55,9 @@ class Rollout:
     def _step(self, node: Object) -> Object:
         state, labels = self._state(node), labels_of(node)
         if state == "draining":
-            waiting_for = self._evict(node)
-            if not waiting_for:
+            left = evict_pods(self.client, node, TAINT["key"])
+            waiting_for = f"pods to leave ({', '.join(left[:3])})"
+            if not left:
                 # The config manager acts on a change of the label, so a second try has to clear it first.
                 node = change_node(self.client, node, lambda _: {"metadata": {"labels": {PROFILE: None}}})
                 return self._move(node, "applying", tainted=True, labels={PROFILE: self.profile, PROFILE_STATE: None})
@@ -76,7 +70,7 @@ class Rollout:
                 )
             waiting_for = "AMD's config manager"
         else:
-            found = int(node["status"].get("allocatable", {}).get("amd.com/gpu", 0))
+            found = offers(node).get("amd.com/gpu", 0)
             if found and self.spec["devices"] in (0, found):
                 return self._move(
                     node, "done", unschedulable=False if _record(node).get("cordoned") else None, cordoned=None
@@ -85,26 +79,6 @@ class Rollout:
         if time.time() - _record(node).get("since", 0) > self.spec["timeoutSeconds"]:
             return self._fail(node, f"timed out while {state}, waiting for {waiting_for}")
         return node
-
-    def _evict(self, node: Object) -> str:
-        """Through the eviction API, as the taint alone would ignore disruption budgets. Returns what is left."""
-        left = []
-        for pod in self.client.items("/api/v1/pods", fieldSelector=f"spec.nodeName={node['metadata']['name']}"):
-            metadata = pod["metadata"]
-            owners = {owner["kind"] for owner in metadata.get("ownerReferences", ())}
-            stays = any(entry.get("key") == TAINT["key"] for entry in pod["spec"].get("tolerations", ()))
-            if stays or owners & {"DaemonSet", "Node"} or pod["status"].get("phase") in ("Succeeded", "Failed"):
-                continue
-            left.append(f"{metadata['namespace']}/{metadata['name']}")
-            eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": metadata["name"]}}
-            try:
-                self.client.create(
-                    f"/api/v1/namespaces/{metadata['namespace']}/pods/{metadata['name']}/eviction", eviction
-                )
-            except ApiError as error:
-                if error.status not in (404, 429):
-                    raise
-        return f"pods to leave ({', '.join(left[:3])})" if left else ""
 
     def _fail(self, node: Object, reason: str) -> Object:
         name = node["metadata"]["name"]
@@ -126,8 +100,7 @@ class Rollout:
             text = json.dumps({key: value for key, value in record.items() if value is not None})
             spec: Object = {} if unschedulable is None else {"unschedulable": unschedulable}
             if tainted is not None:
-                others = [taint for taint in fresh["spec"].get("taints", []) if taint["key"] != TAINT["key"]]
-                spec["taints"] = [*others, TAINT] if tainted else others
+                spec["taints"] = with_taints(fresh, [TAINT["key"]], [TAINT] if tainted else [])
             return {
                 "metadata": {"labels": {STATE: state, **(labels or {})}, "annotations": {RECORD: text}},
                 "spec": spec,

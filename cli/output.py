@@ -37,7 +37,7 @@ def print_wrapped(text: str, first: str = "  - ") -> None:
 def print_findings(findings: Iterable[Finding]) -> None:
     for finding in findings:
         severity = click.style(finding.severity, fg="red" if finding.severity == "error" else "yellow")
-        click.echo(f"{severity} [{finding.rule}] {finding.message}", err=True)
+        click.echo(f"{severity} {finding.tag} {finding.message}", err=True)
 
 
 def progress(message: str) -> None:

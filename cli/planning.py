@@ -13,7 +13,18 @@ from . import output
 from .arguments import complete_stack, stack_argument
 
 # Left out of the table, which is about what runs.
-_PLUMBING = ("Namespace", "ServiceAccount", "Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding")
+_PLUMBING = (
+    "Namespace",
+    "ServiceAccount",
+    "Role",
+    "RoleBinding",
+    "ClusterRole",
+    "ClusterRoleBinding",
+    "ConfigMap",
+    "PodMonitor",
+    "PodTemplate",
+    "PriorityClass",
+)
 
 
 @click.command()

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import click
 
-from ..config.json_schema import stack_file_schema
 from ..components.planning import plan_stack
+from ..config.json_schema import stack_file_schema
 from ..operations import files, grafana_export, project
 from . import output
 from .arguments import stack_argument

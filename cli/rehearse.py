@@ -76,6 +76,8 @@ def _print_report(report: Report) -> None:
             for node in gpu_nodes
         )
         output.print_table(("Simulated node", "Pool", "Offers"), rows)
+    for line in report.validation:
+        output.print_wrapped(line, "")
     for problem in report.problems:
         click.echo(f"{click.style('problem', fg='red')} {problem}", err=True)
     if report.ok:

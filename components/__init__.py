@@ -4,9 +4,31 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .resources import Addons, Foundation, GpuCluster, GpuOperator, HamiSharing, NetworkOperator, NodeLabels
+    from .resources import (
+        Addons,
+        Foundation,
+        GpuCluster,
+        GpuOperator,
+        HamiSharing,
+        Lifecycle,
+        Monitoring,
+        NetworkOperator,
+        NodeLabels,
+        Validation,
+    )
 
-__all__ = ["Addons", "Foundation", "GpuCluster", "GpuOperator", "HamiSharing", "NetworkOperator", "NodeLabels"]
+__all__ = [
+    "Addons",
+    "Foundation",
+    "GpuCluster",
+    "GpuOperator",
+    "HamiSharing",
+    "Lifecycle",
+    "Monitoring",
+    "NetworkOperator",
+    "NodeLabels",
+    "Validation",
+]
 
 
 def __getattr__(name: str) -> Any:

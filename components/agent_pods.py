@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Iterable, Mapping
+from functools import cache
 from pathlib import Path
 
 from ..config import tables
@@ -16,19 +17,25 @@ SETTINGS_FILE = "settings.json"
 _SOURCES = Path(__file__).parent.parent / "agents"
 
 
-def sources(module: str) -> dict[str, str]:
-    """An agent's file, and those that it imports."""
+@cache
+def sources(*modules: str) -> dict[str, str]:
+    """The agents' files, and those that they import."""
     files: dict[str, str] = {}
-    pending = [module]
+    pending = list(modules)
     for name in pending:
         if f"{name}.py" not in files:
             text = files[f"{name}.py"] = (_SOURCES / f"{name}.py").read_text(encoding="utf-8")
-            pending += re.findall(r"(?m)^from \.(\w+) import", text)
+            for module, imported in re.findall(r"\nfrom \.(\w*) import (.*)", text):
+                pending += [module] if module else imported.split(", ")
     return dict(sorted(files.items()))
 
 
+def own_field(name: str, path: str) -> Values:
+    return {"name": name, "valueFrom": {"fieldRef": {"fieldPath": path}}}
+
+
 def digest(data: object) -> str:
-    return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()[:16]
+    return hashlib.sha256(json.dumps(data, sort_keys=True, default=str).encode()).hexdigest()[:16]
 
 
 def service_account(
@@ -62,8 +69,8 @@ def pod(name: str, module: str, config_map: str, placement: Values, arguments: I
     }
 
 
-def bundle(module: str, settings: Values) -> dict[str, str]:
-    return sources(module) | {SETTINGS_FILE: json.dumps(settings, indent=1, sort_keys=True)}
+def bundle(settings: Values, *modules: str) -> dict[str, str]:
+    return sources(*modules) | {SETTINGS_FILE: json.dumps(settings, sort_keys=True)}
 
 
 def deploy(
@@ -79,7 +86,7 @@ def deploy(
     after: Iterable[str] = (),
 ) -> str:
     """An agent that runs for ever, one copy at a time."""
-    data = bundle(module, settings)
+    data = bundle(settings, module)
     needs = [
         *service_account(part, name, namespace, rules, why),
         part.object(manifests.resource("v1", "ConfigMap", name, namespace, data=data), why),

@@ -1,6 +1,7 @@
 """Turn a checked Plan into Pulumi resources."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -8,11 +9,14 @@ from typing import Any
 import pulumi
 import pulumi_kubernetes as kubernetes
 
-from ..config.findings import Finding, Refused
-from ..config.plan import KubeObject, Release
-from ..config.values import Values, merge, plain
-from . import handover
+from ..config import identity, secrets
+from ..config.findings import Finding, Refused, choose_from
+from ..config.plan import Item, KubeObject, Release, is_protected
+from ..config.values import Values, dig, merge, plain
+from . import chart_folder, handover, last_state, manifests, validation
 from .planning import Planned, plan_config
+from .secret_values import SecretValues
+from .validation.verdicts import RESULTS_ID, Verdicts
 
 _RELEASE_TIMEOUT_SECONDS = 900
 _KEPT_REVISIONS = 10
@@ -23,10 +27,17 @@ def refusal(findings: Collection[Finding]) -> pulumi.RunError:
     return pulumi.RunError("gpufleet refused the stack, and changed nothing:\n" + "\n".join(map(str, findings)))
 
 
+@dataclass(frozen=True)
+class Access:
+    """What a program hands a component beside its config."""
+
+    kubeconfig: pulumi.Input[str] | None = None
+    management_kubeconfig: pulumi.Input[str] | None = None
+    secrets: Mapping[str, pulumi.Input[str]] = field(default_factory=dict)
+
+
 class Deployment:
-    def __init__(
-        self, name: str, config: Any, kubeconfig: pulumi.Input[str] | None, opts: pulumi.ResourceOptions | None
-    ) -> None:
+    def __init__(self, name: str, config: Any, access: Access, opts: pulumi.ResourceOptions | None) -> None:
         planned = config if isinstance(config, Planned) else plan_config(plain(config))
         try:
             self.facts = planned.accepted()
@@ -34,15 +45,16 @@ class Deployment:
             raise refusal(refused.findings) from None
         self.name, self.plan, self.config = name, planned.plan, self.facts.config
         self.resources: dict[str, pulumi.Resource] = {}
-        self._kubeconfig, self._opts = kubeconfig, opts or pulumi.ResourceOptions()
+        self._access, self._opts = access, opts or pulumi.ResourceOptions()
+        self._secrets = SecretValues(name, self.config.name, access.secrets)
+        self._verdicts: Verdicts | None = None
         for finding in self.plan.findings:
-            pulumi.log.warn(f"[{finding.rule}] {finding.message}")
+            pulumi.log.warn(f"{finding.tag} {finding.message}")
 
     def context(self) -> Values:
         """The component's inputs, from which the policy pack learns the pools."""
-        cluster = self.config.model_dump(
-            mode="json", by_alias=True, exclude_unset=True, exclude={"context", "charts_dir"}
-        )
+        unrelated = {"context", "charts_dir", "provisioning"}
+        cluster = self.config.model_dump(mode="json", by_alias=True, exclude_unset=True, exclude=unrelated)
         return {"cluster": cluster, "nodeLabels": self.plan.node_labels}
 
     def installed(self, parts: Collection[str]) -> dict[str, Values]:
@@ -53,52 +65,111 @@ class Deployment:
         }
 
     def create(self, owner: pulumi.ComponentResource, components: Mapping[str, pulumi.Resource]) -> None:
-        provider = self._provider(owner)
+        items = [item for step in self.plan.steps() for item in step if item.component in components]
+        self._refuse_missing(items)
+        provider, output_name = self._own_provider(owner), f"gpufleet:{type(owner).__name__}:{self.name}"
+        management = self._management_provider(owner, items)
+        remembered = last_state.outputs().get(output_name)
+        marker, uid = self._claim_cluster(owner, provider, dig(remembered, "clusterUid"))
 
-        def options(item: Release | KubeObject) -> pulumi.ResourceOptions:
+        def options(item: Item) -> pulumi.ResourceOptions:
             after = [self.resources[name] for name in item.after if name in self.resources]
-            own = pulumi.ResourceOptions(parent=components[item.component], provider=provider, depends_on=after)
-            return own.merge(pulumi.ResourceOptions(depends_on=self._opts.depends_on))
+            own = management if isinstance(item, KubeObject) and item.in_management else provider
+            return pulumi.ResourceOptions(parent=components[item.component], provider=own, depends_on=after or [marker])
 
-        for step in self.plan.steps():
-            for item in step:
-                if item.component in components:
-                    name = f"{self.name}-{item.id}"
-                    make = self._release if isinstance(item, Release) else self._object
-                    self.resources[item.id] = make(name, item, options(item))  # type: ignore[arg-type]
+        for item in items:
+            name, chosen = f"{self.name}-{item.id}", options(item)
+            if self.config.protect and is_protected(item):
+                chosen = chosen.merge(pulumi.ResourceOptions(protect=True))
+            self.resources[item.id] = (
+                self._release(name, item, chosen) if isinstance(item, Release) else self._object(name, item, chosen)
+            )
+            if item.id == RESULTS_ID:
+                self._verdicts = Verdicts(
+                    self.name, chosen.merge(pulumi.ResourceOptions(depends_on=[self.resources[item.id]]))
+                )
+        if self._verdicts:
+            titles = {validation.scope_of(pool): f"Pool {pool.name}: " for pool in self.facts.pools} | {
+                validation.CLUSTER: ""
+            }
+            releases = {
+                key: made.status for key, made in self.resources.items() if isinstance(made, kubernetes.helm.v3.Release)
+            }
+            self._verdicts.announce(titles, releases)
         existing = {
             f"{self.name}-{item.id}": options(item) for item in self.plan.existing if item.component in components
         }
-        handover.hand_over(f"gpufleet:{type(owner).__name__}:{self.name}", existing)
+        handed_over = handover.hand_over(existing, remembered and remembered.get("existing", []))
+        pulumi.export(output_name, {"existing": handed_over, "clusterUid": uid})
 
-    def _provider(self, owner: pulumi.ComponentResource) -> pulumi.ProviderResource:
-        given = owner.get_provider("kubernetes:core/v1:Namespace")
-        if given is not None and self._kubeconfig is None:
+    def _refuse_missing(self, items: Sequence[Item]) -> None:
+        """Before the first resource, so that nothing is half deployed."""
+        needed = {
+            reference.key
+            for item in items
+            if isinstance(item, KubeObject)
+            for reference in secrets.references(item.manifest.get("stringData"))
+        }
+        findings = [
+            Finding("invalid-config", f"The stack needs this secret. {secrets.how_to_set(key)}", (f"gpufleet:{key}",))
+            for key in sorted(needed - {*self._access.secrets, *secrets.GENERATED})
+        ]
+        findings += [
+            Finding("unknown-name", f"Unknown secret. {choose_from(key, secrets.KEYS)}", (key,))
+            for key in self._access.secrets
+            if key not in secrets.KEYS
+        ]
+        if self.config.charts_dir:
+            findings += chart_folder.problems(
+                Path(self.config.charts_dir), [item for item in items if isinstance(item, Release)]
+            )
+        if findings:
+            raise refusal(findings)
+
+    def _claim_cluster(
+        self, owner: pulumi.Resource, provider: pulumi.ProviderResource, remembered: str | None
+    ) -> tuple[pulumi.Resource, pulumi.Input[str | None]]:
+        """A mark on kube-system that everything else waits for, and that is set only on the stack's own cluster."""
+
+        def own_uid(metadata: Values | None) -> str | None:
+            if finding := identity.mismatch(self.config, metadata or {}, remembered):
+                raise refusal([finding])
+            return dig(metadata, "uid")
+
+        options = pulumi.ResourceOptions(parent=owner, provider=provider, depends_on=self._opts.depends_on)
+        found = last_state.read_live("Namespace", f"{self.name}-cluster", "kube-system", "metadata", options)
+        uid = pulumi.Output.from_input(remembered) if pulumi.runtime.is_dry_run() else found.apply(own_uid)
+        mark = {identity.MARKER: uid.apply(lambda _: self.config.name)}
+        patch = manifests.resource("v1", "Namespace", "kube-system")
+        patch["metadata"]["annotations"] = mark
+        return pulumi.CustomResource(
+            "kubernetes:core/v1:NamespacePatch", f"{self.name}-cluster-mark", patch, options
+        ), uid
+
+    def _own_provider(self, owner: pulumi.ComponentResource) -> pulumi.ProviderResource:
+        given, kubeconfig = owner.get_provider("kubernetes:core/v1:Namespace"), self._access.kubeconfig
+        if given is not None and kubeconfig is None:
             return given
-        if self._kubeconfig is None and not self.config.context:
+        if kubeconfig is None and not self.config.context:
             text = (
                 "`up` never uses the current kubectl context. Write the name of the cluster's own, "
                 "from `kubectl config get-contexts`, or pass a kubeconfig to the component."
             )
             raise refusal([Finding("invalid-config", text, ("context",))])
-        # Not the SDK's Provider class: it copies $KUBECONFIG into state, which then differs between machines.
-        settings = {
-            "context": self.config.context,
-            "kubeconfig": None if self._kubeconfig is None else pulumi.Output.secret(self._kubeconfig),
-            "clusterIdentifier": self.config.name,
-            "enableServerSideApply": "true",
-            "enableConfigMapMutable": "true",
-            "enableSecretMutable": "true",
-        }
-        options = pulumi.ResourceOptions(parent=owner, version=version("pulumi-kubernetes"))
-        return pulumi.ProviderResource("kubernetes", self.name, settings, options)
+        return _provider(self.name, self.config.name, self.config.context, kubeconfig, owner)
+
+    def _management_provider(self, owner: pulumi.Resource, items: Sequence[Item]) -> pulumi.ProviderResource | None:
+        if not (
+            self.config.provisioning and any(isinstance(item, KubeObject) and item.in_management for item in items)
+        ):
+            return None
+        context, kubeconfig = self.config.provisioning.context, self._access.management_kubeconfig
+        return _provider(f"{self.name}-management", f"{self.config.name}-management", context, kubeconfig, owner)
 
     def _release(self, name: str, release: Release, options: pulumi.ResourceOptions) -> pulumi.Resource:
         chart, repo = release.source
         if self.config.charts_dir:
-            chart, repo = f"{self.config.charts_dir.rstrip('/')}/{release.chart}-{release.version}.tgz", None
-            if not Path(chart).is_file():
-                raise refusal([Finding("invalid-config", f"There is no {chart}. Put the chart there.", ("chartsDir",))])
+            chart, repo = f"{self.config.charts_dir.rstrip('/')}/{release.archive}", None
         return kubernetes.helm.v3.Release(
             name,
             name=release.name,
@@ -115,12 +186,35 @@ class Deployment:
 
     def _object(self, name: str, item: KubeObject, options: pulumi.ResourceOptions) -> pulumi.Resource:
         manifest = item.manifest
+        if self._verdicts and manifest["kind"] == "Job":
+            return self._verdicts.job(name, manifest, options)
         group_version = manifest["apiVersion"] if "/" in manifest["apiVersion"] else f"core/{manifest['apiVersion']}"
         token = f"kubernetes:{group_version}:{manifest['kind']}"
         if item.shared:
             # A patch creates what is missing, accepts what is there, and deletes nothing.
             token += "Patch"
-            if "spec" in manifest:
+            if manifest["kind"] != "Namespace":
                 manifest = merge(manifest, {"metadata": {"annotations": {"pulumi.com/patchForce": "true"}}})
                 options = options.merge(pulumi.ResourceOptions(retain_on_delete=True))
+        if manifest["kind"] == "Secret":
+            data = pulumi.Output.secret(self._secrets.resolved(manifest.get("stringData", {}), options.parent))
+            manifest = manifest | {"stringData": data}
+            options = options.merge(pulumi.ResourceOptions(additional_secret_outputs=["data", "stringData"]))
         return pulumi.CustomResource(token, name, manifest, options)
+
+
+def _provider(
+    name: str, cluster: str, context: str | None, kubeconfig: pulumi.Input[str] | None, owner: pulumi.Resource
+) -> pulumi.ProviderResource:
+    # Not the SDK's Provider class: it copies $KUBECONFIG into state, which then differs between machines.
+    settings = {
+        "context": context,
+        "kubeconfig": None if kubeconfig is None else pulumi.Output.secret(kubeconfig),
+        "clusterIdentifier": cluster,
+        "enableServerSideApply": "true",
+        "enableConfigMapMutable": "true",
+        "enableSecretMutable": "true",
+    }
+    return pulumi.ProviderResource(
+        "kubernetes", name, settings, pulumi.ResourceOptions(parent=owner, version=version("pulumi-kubernetes"))
+    )

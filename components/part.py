@@ -72,7 +72,9 @@ class Part:
             ),
             component=self.component,
             runs_on="; ".join(filter(None, (placed.description, runs_on))),
-            version_from=("stack file", f"charts.{key}.version") if settings.version else Release.version_from,
+            version_from=("stack file", f"charts.{key}.version" if settings.version else f"pins.charts.{key}")
+            if settings.version or key in self.facts.config.pins.charts
+            else Release.version_from,
         )
         if key != PROMETHEUS and _asks_for_monitors(release.values):
             release = replace(release, after=(*release.after, PROMETHEUS))
@@ -84,15 +86,22 @@ class Part:
         return release
 
     def object(
-        self, manifest: Values, why: str, after: Iterable[str] = (), runs_on: str = "", shared: bool = False
+        self,
+        manifest: Values,
+        why: str,
+        after: Iterable[str] = (),
+        runs_on: str = "",
+        shared: bool = False,
+        in_management: bool = False,
     ) -> str:
         namespace = manifest["metadata"].get("namespace")
         item = KubeObject(
             layers=(Layer(self.component, why, manifest),),
-            after=(*([f"Namespace/{namespace}"] if namespace else []), *after),
+            after=(*([f"Namespace/{namespace}"] if namespace and not in_management else []), *after),
             component=self.component,
             runs_on=runs_on,
             shared=shared,
+            in_management=in_management,
         )
         self.objects.setdefault(item.id, item)
         return item.id
@@ -152,7 +161,7 @@ def pools_layer(pools: Iterable[PoolFacts], why: str, by_path: Mapping[str, Any]
 
 
 def pool_tolerations(pools: Iterable[PoolFacts]) -> list[Values]:
-    return scheduling.tolerations(taint for pool in pools for taint in pool.taints)
+    return scheduling.tolerations(taint for pool in pools for taint in pool.operand_taints)
 
 
 def pool_terms(pools: Iterable[PoolFacts]) -> list[Values]:

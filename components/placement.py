@@ -79,12 +79,14 @@ def system_without_affinity(facts: Facts) -> Placement:
 
 
 def on_pools(pools: list[PoolFacts], infrastructure: bool = False) -> Placement:
-    taints = (taint for pool in pools for taint in (pool.infrastructure_taints if infrastructure else pool.taints))
+    taints = (
+        taint for pool in pools for taint in (pool.infrastructure_taints if infrastructure else pool.operand_taints)
+    )
     return Placement({}, scheduling.terms_inside(pool.selector for pool in pools), scheduling.tolerations(taints))
 
 
 def on_pool(pool: PoolFacts) -> Placement:
-    return Placement(dict(pool.selector), [], scheduling.tolerations(pool.taints))
+    return Placement(dict(pool.selector), [], scheduling.tolerations(pool.operand_taints))
 
 
 def monitoring(facts: Facts) -> Placement:

@@ -13,7 +13,20 @@ from ..config.parsing import parse_config
 from ..config.plan import KubeObject, Plan, Prerequisite, Release
 from ..config.resolve import resolve
 from ..config.schema import ClusterConfig
-from . import addons, foundation, gpu_operator, monitoring, network_operator, node_labels, overrides, pod_requests, sharing
+from . import (
+    addons,
+    foundation,
+    gpu_operator,
+    lifecycle,
+    monitoring,
+    network_operator,
+    node_labels,
+    overrides,
+    pod_requests,
+    registry,
+    sharing,
+    validation,
+)
 from .part import Part
 
 ItemT = TypeVar("ItemT", Release, KubeObject)
@@ -51,23 +64,35 @@ def plan_config(data: ClusterConfig | Any, written: Mapping[Key, str] | None = N
     findings += unresolved
     if not facts.pools:
         return Planned(Plan(findings=tuple(findings)))
-    plan = _assemble(facts, whole=not has_errors(findings))
+    plan = assemble(facts, whole=not has_errors(findings))
     findings = list(dict.fromkeys([*findings, *plan.findings, *policies.run(policies.Scene.of_plan(plan, facts))]))
     return Planned(replace(Plan() if has_errors(findings) else plan, findings=tuple(findings)), facts)
 
 
-def _parts(facts: Facts) -> list[Part]:
-    parts = [component.plan(facts) for component in (gpu_operator, network_operator, sharing, addons)]
+def _parts(facts: Facts, demand: validation.OnDemand | None) -> list[Part]:
+    parts = [component.plan(facts) for component in (gpu_operator, network_operator, sharing, lifecycle)]
     watching = monitoring.plan(facts)
-    parts.append(watching)
-    parts.insert(0, foundation.plan(facts, {chart for part in parts for chart in part.needed_charts}))
+    parts += [addons.plan(facts, _needed(parts)), watching]
+    base = foundation.plan(facts, _needed(parts))
+    parts.insert(0, base)
     monitoring.add_exporters(watching, [release for part in parts for release in part.releases])
     marks = [mark for part in parts for mark in part.marks]
-    return [*parts, node_labels.plan(facts, marks, any(part.needs_system_label for part in parts))]
+    parts.append(node_labels.plan(facts, marks, any(part.needs_system_label for part in parts)))
+    parts.append(
+        validation.plan(facts, [item for part in parts for item in (*part.releases, *part.objects.values())], demand)
+    )
+    if facts.config.registry.pull_secrets or facts.config.registry.create_pull_secret:
+        registry.add_pull_secrets(base, parts)
+    return parts
 
 
-def _assemble(facts: Facts, whole: bool) -> Plan:
-    config, parts = facts.config, _parts(facts)
+def _needed(parts: list[Part]) -> set[str]:
+    return {chart for part in parts for chart in part.needed_charts}
+
+
+def assemble(facts: Facts, whole: bool = True, demand: validation.OnDemand | None = None) -> Plan:
+    """Without the rules. `whole`: every pool of the stack is among the facts."""
+    config, parts = facts.config, _parts(facts, demand)
     releases = [release for part in parts for release in part.releases]
     existing = [release for release in releases if facts.chart(release.name).existing]
     installed = [release for release in releases if not facts.chart(release.name).existing]
@@ -88,14 +113,18 @@ def _assemble(facts: Facts, whole: bool) -> Plan:
     prerequisites = [entry for part in parts for entry in part.prerequisites]
     prerequisites += [_someone_else_installs(release) for release in existing]
     return Plan(
-        releases=ordered(installed),
-        objects=ordered(overrides.patched(item, config) for item in objects),
+        releases=ordered(registry.moved_release(config, release) for release in installed),
+        objects=ordered(registry.moved_object(config, overrides.patched(item, config)) for item in objects),
         existing=tuple(existing),
         prerequisites=tuple(sorted(prerequisites, key=lambda entry: (entry.pool is None, entry.pool or ""))),
         notes=tuple(note for part in parts for note in part.notes),
-        pools={pool.name: pod_requests.for_training(facts, pool).to_json() for pool in facts.pools},
+        pools={
+            pool.name: registry.moved(config, pod_requests.for_training(facts, pool).to_json()) for pool in facts.pools
+        },
         node_labels=node_labels.labels_by_pool([mark for part in parts for mark in part.marks]),
         findings=tuple(findings),
+        cluster=config.name,
+        waivers=config.waivers,
     )
 
 

@@ -81,6 +81,9 @@ class PodRequest:
             "gpusPerNode": pool.gpus,
             "fabric": pool.fabric,
             "sharing": pool.sharing,
+            "layout": slices.layout_name(pool),
+            "nodes": {"min": pool.spec.nodes.min, "max": pool.spec.nodes.max},
+            "rollingDrivers": [key for key in pool.managed_drivers.values() if pool.upgrade_of(key).mode == "rolling"],
             "nodeSelector": pool.selector,
             "tolerations": scheduling.tolerations(pool.taints),
             "resources": self.resources,
@@ -100,8 +103,7 @@ class PodRequest:
 
 
 def torch_image(pool: PoolFacts) -> str:
-    on_arm = "-arm64" if pool.accelerator.arch == "arm64" else ""
-    return str(tables.image(f"torch-{pool.vendor}{on_arm}"))
+    return str(tables.image("torch-nvidia-ngc" if pool.accelerator.arch == "arm64" else f"torch-{pool.vendor}"))
 
 
 def fabric_resource(pool: PoolFacts) -> str | None:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pulumi
 
-from ..config import stack_file
+from ..config import secrets, stack_file
 from ..config.findings import Finding, Refused
 from .deployment import refusal
 from .planning import Planned, plan_config
@@ -27,16 +27,24 @@ def stack_config() -> Planned:
         data = text
     try:
         file = stack_file.load(pulumi.get_stack())
-    except Refused:
+    except Refused as refused:
+        if isinstance(data, dict) and data.get("extends"):
+            raise refusal(refused.findings) from None
         # The config may come from elsewhere, as with --config-file.
         return plan_config(data)
-    planned = plan_config(data, file.written)
+    # From the files themselves where they extend each other, as only there does a null survive.
+    planned = plan_config(file.cluster if len(file.sources) > 1 else data, file.written)
     findings = (*file.findings, *map(file.locate, planned.plan.findings))
     return replace(planned, plan=replace(planned.plan, findings=findings))
 
 
+def stack_secrets() -> dict[str, pulumi.Output[str]]:
+    found = {key: pulumi.Config("gpufleet").get_secret(key) for key in secrets.KEYS}
+    return {key: value for key, value in found.items() if value is not None}
+
+
 def run() -> None:
-    cluster = GpuCluster("gpu", stack_config())
+    cluster = GpuCluster("gpu", stack_config(), secrets=stack_secrets())
     pulumi.export("releases", cluster.releases)
     pulumi.export("pools", cluster.pools)
     pulumi.export("prerequisites", cluster.prerequisites)

@@ -7,7 +7,7 @@ import pulumi
 
 from ..config.schema import ClusterConfig
 from ..config.values import Values
-from .deployment import Deployment
+from .deployment import Access, Deployment
 from .planning import Planned
 
 Config = ClusterConfig | Mapping[str, Any] | Planned
@@ -17,6 +17,7 @@ class Component(pulumi.ComponentResource):
     """Deploys its own share of a cluster's plan.
 
     It uses the Kubernetes provider in `opts`, else one of its own from `kubeconfig` or the config's `context`.
+    `secrets` holds any of `config.secrets.KEYS`, and `management_kubeconfig` is for `provisioning`.
     """
 
     TYPE: ClassVar[str]
@@ -36,12 +37,14 @@ class Component(pulumi.ComponentResource):
         opts: pulumi.ResourceOptions | None = None,
         *,
         kubeconfig: pulumi.Input[str] | None = None,
+        management_kubeconfig: pulumi.Input[str] | None = None,
+        secrets: Mapping[str, pulumi.Input[str]] | None = None,
     ) -> None:
         if isinstance(config, Deployment):
             # Part of a GpuCluster, which creates the resources of all its components in one order.
             super().__init__(self.TYPE, name, {}, opts)
             return
-        deployment = Deployment(name, config, kubeconfig, opts)
+        deployment = Deployment(name, config, Access(kubeconfig, management_kubeconfig, secrets or {}), opts)
         super().__init__(self.TYPE, name, deployment.context(), opts)
         components = self._components(name, deployment)
         deployment.create(self, components)
@@ -97,7 +100,35 @@ class Addons(Component):
     TYPE, PART = "gpufleet:index:Addons", "addons"
 
 
-COMPONENTS = (Foundation, NodeLabels, GpuOperator, NetworkOperator, HamiSharing, Addons)
+class Monitoring(Component):
+    """Prometheus, alerts, dashboards, and a site's proxy."""
+
+    TYPE, PART = "gpufleet:index:Monitoring", "monitoring"
+
+
+class Lifecycle(Component):
+    """Provisioning, intake and the detection of faults, for AMD servers."""
+
+    TYPE, PART = "gpufleet:index:Lifecycle", "lifecycle"
+
+
+class Validation(Component):
+    """The checks that decide whether `up` is green."""
+
+    TYPE, PART = "gpufleet:index:Validation", "validation"
+
+
+COMPONENTS = (
+    Foundation,
+    NodeLabels,
+    GpuOperator,
+    NetworkOperator,
+    HamiSharing,
+    Addons,
+    Monitoring,
+    Lifecycle,
+    Validation,
+)
 
 
 class GpuCluster(Component):

@@ -35,10 +35,15 @@ class Accelerator(Model):
         default={}, description="By memory size, the most instances of each MIG profile."
     )
     partitions: Words = Field(default=(), description="AMD: the compute/memory pairs that it takes, such as cpx/nps4.")
-    watts: Count | None = Field(None, description="AMD: the power cap of one device, which burn-in holds it to.")
-    series: Word | None = Field(None, description="AMD: mi2x or mi3x, which decides RDC's fields.")
-    recipes: Words = Field((), description="AMD: globs of its RVS test recipes.")
-    agfhc_recipes: Words = Field((), description="AMD: globs of its AGFHC test recipes.")
+    device_ids: Words = Field(
+        default=(), description="AMD: its PCI ids, the physical device's and then the virtual function's."
+    )
+    watts: Count | None = Field(
+        default=None, description="AMD: the power cap of one device, which burn-in holds it to."
+    )
+    series: Word | None = Field(default=None, description="AMD: mi2x or mi3x, which decides RDC's fields.")
+    recipes: Words = Field(default=(), description="AMD: globs of its RVS test recipes.")
+    agfhc_recipes: Words = Field(default=(), description="AMD: globs of its AGFHC test recipes.")
     virtual: Flag = Field(default=False, description="AMD: it offers virtual functions.")
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from . import versions
+from .findings import dotted, split_key
 from .values import dig
 
 FOLDER = Path(__file__).parent / "chart_index"
@@ -28,6 +29,8 @@ class ChartIndex:
     switches: dict[str, bool]
     """The default of every boolean, by dotted path."""
     crds: list[dict[str, Any]]
+    registries: dict[str, str]
+    """The default of each value that says where an image comes from, by dotted path."""
 
     def default(self, path: str) -> bool | None:
         return self.switches.get(path)
@@ -79,3 +82,13 @@ def switched_on(key: str, version: str, values: Any, path: str) -> bool:
         return True
     index = closest(key, version)
     return bool(dig(values, path, index.default(path) if index else None))
+
+
+def image_sources(key: str, version: str, values: Any) -> Iterator[tuple[str, str]]:
+    """Each value that says where an image comes from, for the parts of a chart that are switched on."""
+    index = closest(key, version)
+    for path, default in index.registries.items() if index else ():
+        parts = split_key(path)
+        switches = (dotted((*parts[:depth], name)) for depth in range(1, len(parts)) for name in ("enabled", "enable"))
+        if not any(dig(values, switch, index and index.default(switch)) is False for switch in switches):
+            yield path, str(dig(values, path) or default)

@@ -1,4 +1,4 @@
-"""The catalog's rows for charts and node images. Only gpufleet itself writes these."""
+"""The catalog's rows for charts, node images and bandwidth. Only gpufleet itself writes these."""
 
 from typing import Any, Literal
 
@@ -70,6 +70,14 @@ class Chart(Model):
     needs: tuple[str, ...] = ()
     after: tuple[str, ...] = ()
     prerequisite: str = ""
+    essential: bool = False
+    """An operator or a fabric's plugin: protected from deletion."""
+    lines: dict[str, tuple[str, ...]] = Field(default_factory=dict)
+    """Its release lines, which an upgrade may not skip, each with the Kubernetes range that it is validated on."""
+    skips_lines: bool = False
+    """An upgrade may skip a line after all."""
+    pull_secrets: dict[str, Literal["refs", "names", "name"]] = Field(default_factory=dict)
+    """Where it takes pull secrets: as [{name: a}], as [a], or as one name."""
     ignored_keys: tuple[str, ...] = ()
     """Keys that a template passes on to a resource that then drops them."""
     workloads: tuple[Workload, ...] = ()
@@ -93,3 +101,12 @@ class NodeImage(Model):
     without_plugin: str = ""
     without_plugin_labels: dict[str, str] = Field(default_factory=dict)
     driver_installer: str = ""
+
+
+class Bandwidth(Model):
+    check: str
+    when: When
+    floor: float
+    gpus: int | None = None
+    size: str = "8Gi"
+    statistic: Literal["in-place", "average"] = "in-place"

@@ -10,7 +10,7 @@ from . import tables, versions
 from .catalog_rows import Accelerator, Floor, Machine, When
 from .chart_rows import NodeImage
 from .findings import Key
-from .pool_schema import Pool
+from .pool_schema import Pool, Upgrade
 from .scheduling import Taint
 from .schema import ChartSettings, ClusterConfig
 
@@ -18,6 +18,8 @@ OPERATOR_DRIVER_DIR = "/run/nvidia/driver"
 SHARING_LABEL = "gpufleet/sharing"
 HAMI_TAINT = Taint(SHARING_LABEL, "hami", "NoSchedule")
 PARTITION_TAINT = Taint("amd-dcm", "up", "NoExecute")
+QUARANTINE_TAINT = Taint("gpufleet/quarantined", "", "NoSchedule")
+REPAIR_TAINT = Taint("amd-gpu-unhealthy", "", "NoSchedule")
 _SLUG_LENGTH = 24
 
 
@@ -45,6 +47,8 @@ class PoolFacts:
     fabric: str
     taints: tuple[Taint, ...]
     """The stack file's, those that the platform adds, and HAMi's."""
+    intake_taint: Taint | None = None
+    is_repaired: bool = False
 
     @property
     def slug(self) -> str:
@@ -79,9 +83,15 @@ class PoolFacts:
         return OPERATOR_DRIVER_DIR if self.driver == "operator" else self.image.driver_dir
 
     @property
+    def operand_taints(self) -> tuple[Taint, ...]:
+        """What an operand must tolerate, so that a node has its GPUs during burn-in and repair. Workloads must not."""
+        in_intake = (self.intake_taint, QUARANTINE_TAINT) if self.intake_taint else ()
+        return (*self.taints, *in_intake, *([REPAIR_TAINT] if self.is_repaired else []))
+
+    @property
     def infrastructure_taints(self) -> tuple[Taint, ...]:
         """What a DaemonSet must tolerate to stay on the node while its GPUs are repartitioned."""
-        return (*self.taints, PARTITION_TAINT) if self.sharing == "partition" else self.taints
+        return (*self.operand_taints, *([PARTITION_TAINT] if self.sharing == "partition" else []))
 
     def gpus_on(self, machine: str | None) -> int | None:
         if self.machines:
@@ -101,6 +111,20 @@ class PoolFacts:
         if row is None or not row.nics:
             return None if self.platform != "metal" else self.spec.fabric.count
         return min(self.spec.fabric.count or row.usual_nics or row.nics, row.nics)
+
+    @property
+    def nic_driver(self) -> str:
+        return self.spec.fabric.driver.source or ("operator" if self.fabric in ("infiniband", "roce") else "host")
+
+    @property
+    def managed_drivers(self) -> dict[str, str]:
+        """The drivers that an operator installs, by their names under `pins`, each with its key in the pool."""
+        nic = "ainic" if self.fabric == "ainic" else "doca"
+        kinds = ((self.vendor, "driver", self.driver), (nic, "fabric.driver", self.nic_driver))
+        return {name: key for name, key, source in kinds if source == "operator"}
+
+    def upgrade_of(self, key: str) -> Upgrade:
+        return (self.spec if key == "driver" else self.spec.fabric).driver.upgrade
 
     @property
     def cards(self) -> list[tuple[str, int]]:
@@ -155,15 +179,11 @@ class Facts:
         """A user's version gets the `v` or loses it, as the chart's repository spells it."""
         pinned = tables.charts()[key].version
         prefix = "v" if pinned.startswith("v") else ""
-        return prefix + (self.chart(key).version or pinned).removeprefix("v")
+        return prefix + (self.chart(key).version or self.config.pins.charts.get(key) or pinned).removeprefix("v")
 
     def namespace(self, key: str) -> str:
         existing = self.chart(key).existing
         return (existing and existing.namespace) or tables.charts()[key].namespace
-
-    def image(self, key: str) -> tables.Image:
-        pinned = self.config.images.get(key)
-        return tables.Image.parse(pinned) if pinned else tables.image(key)
 
     def release_name(self, key: str) -> str:
         found = self.chart(key).existing

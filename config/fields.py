@@ -60,6 +60,15 @@ def shorthand(key: str, scalar: Any, model: Any) -> BeforeValidator:
     return BeforeValidator(expand, json_schema_input_type=scalar | model)
 
 
+def switchable(model: Any) -> BeforeValidator:
+    """Lets `true` stand for a section with its defaults, and `false` for none."""
+
+    def expand(value: Any) -> Any:
+        return ({} if value else None) if isinstance(value, bool) else value
+
+    return BeforeValidator(expand, json_schema_input_type=bool | model)
+
+
 def _accepted_by(parse: Callable[[str], object]) -> AfterValidator:
     def check(text: str) -> str:
         parse(text)
@@ -101,7 +110,8 @@ LabelValue = Annotated[
     matching(scheduling.LABEL_VALUE, "Write a label value: up to 63 letters, digits, dashes, dots or underscores."),
 ]
 Selector = dict[LabelKey, LabelValue]
-Taints = Annotated[tuple[Annotated[Text, _accepted_by(scheduling.Taint.parse)], ...], OneOrMany]
+TaintText = Annotated[Text, _accepted_by(scheduling.Taint.parse)]
+Taints = Annotated[tuple[TaintText, ...], OneOrMany]
 Subnet = Annotated[Text, _accepted_by(_subnet)]
 
 Platform = Annotated[Literal["gke", "eks", "metal"], Folded]

@@ -18,14 +18,22 @@ class Finding:
     severity: Severity = "error"
     file: str | None = None
     line: int | None = None
+    subject: str = ""
+    """What a waiver names: a release, an object or a pool."""
+    waived: bool = False
 
     @property
     def message(self) -> str:
         place = f"{self.file}:{self.line}" if self.line else self.file
         return ": ".join(part for part in (place, dotted(self.key), self.text) if part)
 
+    @property
+    def tag(self) -> str:
+        """The rule and the subject, as a waiver would name them."""
+        return f"[{self.rule}: {self.subject}]" if self.subject else f"[{self.rule}]"
+
     def __str__(self) -> str:
-        return f"{self.severity} [{self.rule}] {self.message}"
+        return f"{self.severity} {self.tag} {self.message}"
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -35,6 +43,8 @@ class Finding:
             "key": dotted(self.key),
             "file": self.file,
             "line": self.line,
+            "subject": self.subject or None,
+            "waived": self.waived,
         }
 
 

@@ -11,53 +11,64 @@ SITE_NODE = {"kubernetes.io/role": "monitoring"}
 
 class MonitoringNode(Model):
     selector: Selector = Field(min_length=1, description="Labels of the node.")
-    taints: Taints = Field((), description="The taints on it.")
+    taints: Taints = Field(default=(), description="The taints on it.")
 
 
 class OtherSite(Model):
     url: Url = Field(description="Its address, ending in /prometheus.")
-    user: Name = Field("reader", description="Its user.")
+    user: Name = Field(default="reader", description="Its user.")
     secret: ObjectName = Field(description="A Secret beside Grafana with the key `password`.")
-    own_ca: Flag = Field(False, description="That Secret also has `ca.crt`, by which to trust the site.")
+    own_ca: Flag = Field(default=False, description="That Secret also has `ca.crt`, by which to trust the site.")
 
 
 class Site(Model):
     host: ObjectName = Field(description="The DNS name or IPv4 address that readers use.")
-    name: Name | None = Field(None, description="The `site` label. Default: the cluster's name.")
-    node_port: Annotated[int, Field(strict=True, ge=30000, le=32767)] = Field(30443, description="The proxy's port.")
-    user: Name = Field("reader", description="The user of /prometheus.")
-    tls_secret: ObjectName | None = Field(None, description="Your own TLS Secret, in the monitoring namespace.")
-    issuer: ObjectName | None = Field(None, description="A ClusterIssuer. With neither, the certificate is self-signed.")
-    ingress_class: ObjectName | None = Field(None, description="Use an Ingress of this class instead of a node port.")
-    others: dict[DnsLabel, OtherSite] = Field({}, description="More sites for Grafana to read, by name.")
+    name: Name | None = Field(default=None, description="The `site` label. Default: the cluster's name.")
+    node_port: Annotated[int, Field(strict=True, ge=30000, le=32767)] = Field(
+        default=30443, description="The proxy's port."
+    )
+    user: Name = Field(default="reader", description="The user of /prometheus.")
+    tls_secret: ObjectName | None = Field(default=None, description="Your own TLS Secret, in the monitoring namespace.")
+    issuer: ObjectName | None = Field(
+        default=None, description="A ClusterIssuer. With neither, the certificate is self-signed."
+    )
+    ingress_class: ObjectName | None = Field(
+        default=None, description="Use an Ingress of this class instead of a node port."
+    )
+    others: dict[DnsLabel, OtherSite] = Field(default={}, description="More sites for Grafana to read, by name.")
 
 
 class Rdc(Model):
     image: ImageName = Field(description="Your build of gpufleet's RDC Dockerfile.")
-    pull_secret: ObjectName | None = Field(None, description="A Secret in the monitoring namespace to pull it with.")
-    push: Flag = Field(False, description="Fluent Bit pushes the metrics, from a buffer on the node's disk.")
+    pull_secret: ObjectName | None = Field(
+        default=None, description="A Secret in the monitoring namespace to pull it with."
+    )
+    push: Flag = Field(default=False, description="Fluent Bit pushes the metrics, from a buffer on the node's disk.")
 
 
 class Monitoring(Model):
-    enabled: Flag = Field(True, description="Whether to monitor at all.")
-    retention: Duration = Field("10d", description="How long Prometheus keeps data.")
-    storage_class: ObjectName | None = Field(None, description="Without one, the data goes when Prometheus' pod does.")
-    storage_size: Size = Field("50Gi", description="The size of Prometheus' volume.")
-    node: MonitoringNode | None = Field(
-        None, description="Where it runs. Default: the system nodes; in a site, kubernetes.io/role=monitoring."
+    enabled: Flag = Field(default=True, description="Whether to monitor at all.")
+    retention: Duration = Field(default="10d", description="How long Prometheus keeps data.")
+    storage_class: ObjectName | None = Field(
+        default=None, description="Without one, the data goes when Prometheus' pod does."
     )
-    grafana: Flag = Field(True, description="Run Grafana in the cluster.")
+    storage_size: Size = Field(default="50Gi", description="The size of Prometheus' volume.")
+    node: MonitoringNode | None = Field(
+        default=None, description="Where it runs. Default: the system nodes; in a site, kubernetes.io/role=monitoring."
+    )
+    grafana: Flag = Field(default=True, description="Run Grafana in the cluster.")
     receivers: dict[Name, dict[str, Any]] = Field(
-        {}, description="Alertmanager receivers by name, in its own format. Each gets every warning and critical alert."
+        default={},
+        description="Alertmanager receivers by name, in its own format. Each gets every warning and critical alert.",
     )
     receiver_secrets: tuple[ObjectName, ...] = Field(
-        (), description="Secrets to mount at /etc/alertmanager/secrets/<name>/, for the receivers' *_file keys."
+        default=(), description="Secrets to mount at /etc/alertmanager/secrets/<name>/, for the receivers' *_file keys."
     )
-    idle_after: Duration = Field("1h", description="How long an allocated GPU may idle before an alert.")
-    runbook_url: Url | None = Field(None, description="Where your copy of the runbook is. Alerts link to it.")
-    site: Site | None = Field(None, description="Expose Prometheus and Grafana behind TLS and a password.")
-    rdc: Rdc | None = Field(None, description="Also run ROCm RDC's exporter on AMD pools.")
-    node_health: Flag = Field(False, description="Record node_health: 0 healthy, 1 a GPU is not, 2 node down.")
+    idle_after: Duration = Field(default="1h", description="How long an allocated GPU may idle before an alert.")
+    runbook_url: Url | None = Field(default=None, description="Where your copy of the runbook is. Alerts link to it.")
+    site: Site | None = Field(default=None, description="Expose Prometheus and Grafana behind TLS and a password.")
+    rdc: Rdc | None = Field(default=None, description="Also run ROCm RDC's exporter on AMD pools.")
+    node_health: Flag = Field(default=False, description="Record node_health: 0 healthy, 1 a GPU is not, 2 node down.")
 
     @property
     def own_node(self) -> MonitoringNode | None:

@@ -6,6 +6,8 @@ from functools import cached_property, reduce
 from graphlib import TopologicalSorter
 from typing import Any
 
+from . import tables
+from .change_schema import Waiver
 from .findings import Finding, has_errors
 from .values import Values, dig, merge
 
@@ -41,6 +43,10 @@ class Release:
         return self.name
 
     @property
+    def archive(self) -> str:
+        return f"{self.chart}-{self.version}.tgz"
+
+    @property
     def source(self) -> tuple[str, str | None]:
         """The chart and the repository as Helm takes them: an OCI reference or an archive's address stands alone."""
         if self.repo.startswith("oci://"):
@@ -69,6 +75,8 @@ class KubeObject:
     runs_on: str = ""
     shared: bool = False
     """It may exist already, and is never ours to delete."""
+    in_management: bool = False
+    """It goes to the management cluster."""
 
     @cached_property
     def id(self) -> str:
@@ -81,11 +89,21 @@ class KubeObject:
     def to_json(self) -> Values:
         manifest = self.manifest
         if manifest["kind"] == "Secret":
-            manifest = manifest | {"stringData": {key: str(value) for key, value in manifest["stringData"].items()}}
-        return {"id": self.id, "manifest": manifest, "after": list(self.after), "component": self.component}
+            manifest = manifest | {
+                "stringData": {key: str(value) for key, value in manifest.get("stringData", {}).items()}
+            }
+        described = {"id": self.id, "manifest": manifest, "after": list(self.after), "component": self.component}
+        return described | ({"cluster": "management"} if self.in_management else {})
 
 
 Item = Release | KubeObject
+
+
+def is_protected(item: Item) -> bool:
+    """Operators, the fabric, and the servers themselves."""
+    if isinstance(item, Release):
+        return tables.charts()[item.name].essential
+    return item.manifest["kind"] in ("NicClusterPolicy", "MachineDeployment")
 
 
 @dataclass(frozen=True)
@@ -113,6 +131,8 @@ class Plan:
     node_labels: dict[str, dict[str, str]] = field(default_factory=dict)
     """The labels that the agent keeps on each pool's nodes."""
     findings: tuple[Finding, ...] = ()
+    cluster: str = ""
+    waivers: tuple[Waiver, ...] = ()
 
     @property
     def refused(self) -> bool:
@@ -134,6 +154,7 @@ class Plan:
 
     def to_json(self) -> dict[str, Any]:
         return {
+            "cluster": self.cluster,
             "releases": [release.to_json() for release in self.releases],
             "objects": [item.to_json() for item in self.objects],
             "existing": [{"name": release.name, "namespace": release.namespace} for release in self.existing],
@@ -141,5 +162,6 @@ class Plan:
             "notes": list(self.notes),
             "pools": self.pools,
             "nodeLabels": self.node_labels,
+            "waivers": [waiver.model_dump() for waiver in self.waivers],
             "findings": [finding.to_json() for finding in self.findings],
         }

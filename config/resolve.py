@@ -7,6 +7,7 @@ from .facts import Facts
 from .findings import Finding, choose_from, shown
 from .resolve_pool import resolve_pool
 from .schema import ClusterConfig
+from .validation_schema import CHECKS, GATED
 
 
 def resolve(config: ClusterConfig) -> tuple[Facts, list[Finding]]:
@@ -22,14 +23,38 @@ def eks_registry(config: ClusterConfig) -> str | None:
 
 
 def _unknown_names(config: ClusterConfig) -> Iterator[Finding]:
+    if config.extends:
+        text = "Only a stack file can extend another. Read it with `gpufleet.components.planning.plan_stack`."
+        yield Finding("invalid-config", text, ("extends",))
     charts = tables.charts()
     addons = [key for key, row in charts.items() if row.addon]
     accelerators = tables.accelerators() | config.catalog.accelerators
+    checking, performance = config.validation, config.validation.performance.pools
+    listed = [
+        ("pool", config.intake.pools if config.intake else (), config.pools, ("intake", "pools")),
+        ("pool", config.remediation.pools if config.remediation else (), config.pools, ("remediation", "pools")),
+        ("pool", config.provisioning.pools if config.provisioning else (), config.pools, ("provisioning", "pools")),
+        ("pool", performance, config.pools, ("validation", "performance", "pools")),
+        *(
+            ("check", own.floors, GATED, ("validation", "performance", "pools", name, "floors"))
+            for name, own in performance.items()
+        ),
+        ("check", checking.optional, CHECKS, ("validation", "optional")),
+        ("check", checking.schedule.checks if checking.schedule else (), CHECKS, ("validation", "schedule", "checks")),
+        ("chart", config.pins.charts, charts, ("pins", "charts")),
+        ("image", config.pins.images, tables.table("images"), ("pins", "images")),
+        ("driver", config.pins.drivers, ("nvidia", "amd", "doca", "ainic"), ("pins", "drivers")),
+        ("add-on", config.addons, addons, ("addons",)),
+        ("chart", config.charts, charts, ("charts",)),
+        ("image", config.images, tables.table("images"), ("images",)),
+        ("pool", config.system.pools, config.pools, ("system", "pools")),
+    ]
     references = [
-        *(("add-on", name, addons, ("addons", index)) for index, name in enumerate(config.addons)),
-        *(("chart", name, charts, ("charts", name)) for name in config.charts),
-        *(("image", name, tables.table("images"), ("images", name)) for name in config.images),
-        *(("pool", name, config.pools, ("system", "pools", index)) for index, name in enumerate(config.system.pools)),
+        *(
+            (kind, name, known, (*key, name if isinstance(names, dict) else index))
+            for kind, names, known, key in listed
+            for index, name in enumerate(names)
+        ),
         *(
             ("accelerator", row.accelerator, accelerators, ("catalog", "machines", name, "accelerator"))
             for name, row in config.catalog.machines.items()

@@ -1,5 +1,6 @@
 """Hold one pool against the catalog, and work out its defaults."""
 
+from dataclasses import replace
 from fnmatch import fnmatchcase
 
 from pydantic.alias_generators import to_camel
@@ -42,6 +43,7 @@ class _Resolver:
             return None
         accelerator = next(iter(accelerators.values()))
         driver = self.pool.driver.source or ("host" if accelerator.vendor == "amd" else image.driver)
+        intake, repair = self.config.intake, self.config.remediation
         facts = PoolFacts(
             name=self.name,
             spec=self.pool,
@@ -54,12 +56,26 @@ class _Resolver:
             device_plugin=self.device_plugin(image, driver),
             fabric=self.fabric(accelerator, machines),
             taints=self.taints(accelerator),
+            intake_taint=Taint.parse(intake.taint) if intake and self.is_in(intake.pools, accelerator) else None,
+            is_repaired=bool(repair and self.is_in(repair.pools, accelerator)),
         )
         self.check_sizes(facts)
         self.check_keys_apply(facts)
         for key, text in sharing_problems(facts):
             self.report("invalid-sharing", key, text)
-        return None if has_errors(self.findings) else facts
+        return None if has_errors(self.findings) else self.pinned(facts)
+
+    def is_in(self, pools: tuple[str, ...], accelerator: Accelerator) -> bool:
+        return accelerator.vendor == "amd" and self.name in (pools or (self.name,))
+
+    def pinned(self, facts: PoolFacts) -> PoolFacts:
+        pool = self.pool
+        for name, key in facts.managed_drivers.items():
+            owner = pool if key == "driver" else pool.fabric
+            if owner.driver.version is None and (version := self.config.pins.drivers.get(name)):
+                owner = owner.model_copy(update={"driver": owner.driver.model_copy(update={"version": version})})
+                pool = owner if isinstance(owner, Pool) else pool.model_copy(update={"fabric": owner})
+        return replace(facts, spec=pool)
 
     def accelerators(self) -> dict[str, Accelerator]:
         known = tables.accelerators() | self.config.catalog.accelerators

@@ -2,35 +2,36 @@
 
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from .catalog_rows import Additions
+from .change_schema import PinnedImage, Pins, PrivateRegistry, Registry, Waiver
 from .fields import (
     DnsLabel,
+    Flag,
     Intent,
     Model,
+    Name,
     ObjectName,
+    OneOrMany,
     Platform,
     Selector,
+    Size,
     Taints,
     Text,
+    Url,
     Vendor,
     VersionText,
     Whole,
     Word,
     Words,
-    Name,
-    ImageName,
-    matching,
-    Size,
-    Url,
     shorthand,
+    switchable,
 )
+from .lifecycle_schema import Intake, Pipeline, Provisioning, Remediation
 from .monitoring_schema import Monitoring
 from .pool_schema import Pool
-
-
-PinnedImage = Annotated[ImageName, matching(r".+/.+:[\w.-]+", "Write the registry, the name and a tag or digest.")]
+from .validation_schema import Validation
 
 
 class System(Model):
@@ -47,21 +48,18 @@ class Existing(Model):
     namespace: DnsLabel | None = Field(default=None, description="Where the existing release is.")
     release: ObjectName | None = Field(default=None, description="The existing release's name.")
     labels: Selector = Field(default={}, description="Labels that the existing release looks for on our objects.")
-    url: Url | None = Field(
-        default=None, description="Where the existing release answers."
-    )
-
-
-def _existing(value: Any) -> Any:
-    return {True: {}, False: None}[value] if isinstance(value, bool) else value
+    url: Url | None = Field(default=None, description="Where the existing release answers.")
 
 
 class ChartSettings(Model):
     version: VersionText | None = Field(default=None, description="An exact chart version, in quotes.")
     values: dict[str, Any] = Field(default={}, description="Helm values, merged last and checked by the same rules.")
-    existing: Annotated[Existing | None, BeforeValidator(_existing, json_schema_input_type=bool | Existing)] = Field(
+    existing: Annotated[Existing | None, switchable(Existing)] = Field(
         default=None,
         description="true, or where it is. Someone else installs it: wire to it, never install or remove it.",
+    )
+    adopt: Flag = Field(
+        default=False, description="Take over the release of this name that Helm installed, without a reinstall."
     )
 
     @model_validator(mode="before")
@@ -85,6 +83,12 @@ class ClusterConfig(Model):
     context: Text | None = Field(
         default=None, description="The kubeconfig context. `up` needs it, or a kubeconfig passed in."
     )
+    cluster_uid: Text | None = Field(
+        default=None, description="The UID of the cluster's kube-system. Default: that of the first `up`."
+    )
+    extends: Annotated[tuple[Text, ...], OneOrMany] = Field(
+        default=(), description="Files of shared settings, relative to this one. Later ones win."
+    )
     platform: Platform = Field(description="Where the cluster runs.")
     kubernetes: VersionText = Field(description="The least Kubernetes version of the cluster, in quotes.")
     region: Word | None = Field(default=None, description="The cloud region. Required on eks.")
@@ -94,12 +98,36 @@ class ClusterConfig(Model):
     monitoring: Annotated[Monitoring, shorthand("enabled", bool, Monitoring)] = Field(
         default_factory=Monitoring, description="Prometheus, alerts and dashboards. `false` turns them off."
     )
+    validation: Annotated[Validation, shorthand("enabled", bool, Validation)] = Field(
+        default_factory=Validation, description="The checks that `up` runs. `false` turns them off."
+    )
+    provisioning: Provisioning | None = Field(default=None, description="Take servers from MAAS through Cluster API.")
+    intake: Annotated[Intake | None, switchable(Intake)] = Field(
+        default=None, description="Burn new AMD servers in before they get work."
+    )
+    remediation: Annotated[Remediation | None, switchable(Remediation)] = Field(
+        default=None, description="Let AMD's operator repair unhealthy nodes."
+    )
+    pipeline: Pipeline = Field(
+        default_factory=Pipeline, description="The training pipeline of the argo-workflows add-on."
+    )
     addons: Words = Field(default=(), description="Optional charts.")
     charts: dict[Word, ChartSettings] = Field(default={}, description="Versions and values of charts, by key.")
     charts_dir: Text | None = Field(
         default=None, description="Install from <chart>-<version>.tgz files in this folder."
     )
-    images: dict[Word, PinnedImage] = Field({}, description="Other images than gpufleet's own, by key.")
+    images: dict[Word, PinnedImage] = Field(default={}, description="Other images than gpufleet's own, by key.")
     patches: dict[Text, dict[str, Any]] = Field(default={}, description="Changes to gpufleet's own objects, by id.")
     quotas: dict[DnsLabel, Quota] = Field(default={}, description="GPU quotas, by namespace.")
     catalog: Additions = Field(default_factory=Additions, description="Rows to add to the catalog.")
+    registry: PrivateRegistry = Field(
+        default_factory=PrivateRegistry, description="A private registry, for an air gap."
+    )
+    allowed_registries: tuple[Registry, ...] = Field(
+        default=(), description="Where images may come from. Default: anywhere."
+    )
+    waivers: tuple[Waiver, ...] = Field(default=(), description="Exceptions to rules, each for a time.")
+    protect: Flag = Field(default=True, description="Pulumi refuses to delete the operators and the fabric.")
+    pins: Pins = Field(
+        default_factory=Pins, description="Versions that `gpufleet pin` recorded. Other keys win over them."
+    )

@@ -50,6 +50,13 @@ def partition(pool: PoolFacts) -> tuple[str, str]:
     return sharing.compute, sharing.memory or next(usual, "nps1")
 
 
+def layout_name(pool: PoolFacts) -> str:
+    """How the cards themselves are cut. Only an idle card can change that."""
+    if pool.sharing == "mig":
+        return ", ".join(f"{count} x {name}" for name, count in mig_layout(pool).items())
+    return "/".join(partition(pool)) if pool.sharing == "partition" else "whole"
+
+
 def devices_per_gpu(pool: PoolFacts) -> dict[str, int]:
     """What one card adds to its node's allocatable resources."""
     if pool.sharing == "mig":

@@ -1,11 +1,13 @@
 """Find a stack file, read its `gpufleet:cluster` object, and place findings on its lines."""
 
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
-from . import yaml_reader
+from . import secrets, yaml_reader
 from .findings import Finding, Key, Refused, choose_from, nearest
 from .values import as_map
 
@@ -14,28 +16,74 @@ _ROOT: Key = ("config", CLUSTER_KEY)
 
 
 @dataclass(frozen=True)
-class StackFile:
+class _Source:
     path: Path
     document: yaml_reader.Document
+    root: Key
+    """Where the settings start: a shared file may leave out `config` and `gpufleet:cluster`."""
+
+    @property
+    def settings(self) -> Any:
+        return self.document.data["config"][CLUSTER_KEY] if self.root else self.document.data
+
+
+@dataclass(frozen=True)
+class StackFile:
+    sources: tuple[_Source, ...]
+    """The files that it extends, then itself."""
+
+    @property
+    def path(self) -> Path:
+        return self.sources[-1].path
+
+    @property
+    def document(self) -> yaml_reader.Document:
+        return self.sources[-1].document
 
     @property
     def cluster(self) -> Any:
-        return self.document.data["config"][CLUSTER_KEY]
+        merged = reduce(_extended, (source.settings for source in self.sources))
+        return {key: value for key, value in merged.items() if key != "extends"} if isinstance(merged, dict) else merged
 
     @property
     def written(self) -> dict[Key, str]:
-        return {key[2:]: text for key, text in self.document.written.items() if key[:2] == _ROOT}
+        return {
+            key[len(source.root) :]: text
+            for source in self.sources
+            for key, text in source.document.written.items()
+            if key[: len(source.root)] == source.root
+        }
 
     @property
     def findings(self) -> list[Finding]:
-        return _in_file(self.document.findings, self.path)
+        found = [finding for source in self.sources for finding in _in_file(source.document.findings, source.path)]
+        for key, value in self.document.data["config"].items():
+            name = key.removeprefix("gpufleet:")
+            if key != name and key != CLUSTER_KEY and not (name in secrets.KEYS and set(as_map(value)) == {"secure"}):
+                text = f"This is a secret in clear text. {secrets.how_to_set(name)}"
+                text = text if name in secrets.KEYS else f"Unknown key. {choose_from(name, ('cluster', *secrets.KEYS))}"
+                found.append(
+                    Finding("stack-file", text, (key,), file=str(self.path), line=self.document.lines["config", key])
+                )
+        return found
 
     def locate(self, finding: Finding) -> Finding:
-        """A key that the file does not have is placed on the nearest parent that it does."""
-        key = _ROOT + finding.key
-        while key not in self.document.lines:
-            key = key[:-1]
-        return replace(finding, file=str(self.path), line=self.document.lines[key])
+        """In the last file that has the key. A key that none has is placed on the nearest parent that one does."""
+        for length in range(len(finding.key), -1, -1):
+            for source in reversed(self.sources):
+                if line := source.document.lines.get(source.root + finding.key[:length]):
+                    return replace(finding, file=str(source.path), line=line)
+        return finding
+
+
+def _extended(base: Any, over: Any) -> Any:
+    """Maps merge, lists replace, and null removes. A null with nothing to remove stays, for a chart's values."""
+    if not (isinstance(base, dict) and isinstance(over, dict)):
+        return over
+    kept = {key: value for key, value in base.items() if not (key in over and over[key] is None and value is not None)}
+    return kept | {
+        key: _extended(base.get(key), value) for key, value in over.items() if key in kept or key not in base
+    }
 
 
 def stacks_dir(start: Path = Path()) -> Path:
@@ -75,18 +123,12 @@ def find(stack: str) -> Path:
 
 
 def load(stack: str | Path) -> StackFile:
-    path = Path(stack)
+    path = find(stack) if isinstance(stack, str) else stack
     try:
-        path = find(stack) if isinstance(stack, str) else stack
-        with path.open("rb") as file:
-            content = file.read(yaml_reader.MOST_BYTES + 1)
+        document = _read(path)
     except OSError as error:
         text = f"Cannot read the file: {error.strerror}. Give a stack's name, or the path of its file."
         raise Refused([Finding("stack-file", text, file=str(path))]) from error
-    try:
-        document = yaml_reader.read(content)
-    except Refused as refusal:
-        raise Refused(_in_file(refusal.findings, path)) from refusal
     config = as_map(as_map(document.data).get("config"))
     if CLUSTER_KEY not in config:
         close = nearest(CLUSTER_KEY, config)
@@ -94,7 +136,47 @@ def load(stack: str | Path) -> StackFile:
         text = f"{found} Write the cluster's settings under `config:`, then `{CLUSTER_KEY}:`."
         line = document.lines.get(("config", close or ""), 1)
         raise Refused([Finding("stack-file", text, file=str(path), line=line)])
-    return StackFile(path, document)
+    sources: dict[Path, _Source] = {}
+    _collect(_Source(path, document, _ROOT), (), sources)
+    return StackFile(tuple(sources.values()))
+
+
+def _read(path: Path) -> yaml_reader.Document:
+    with path.open("rb") as file:
+        content = file.read(yaml_reader.MOST_BYTES + 1)
+    try:
+        return yaml_reader.read(content)
+    except Refused as refusal:
+        raise Refused(_in_file(refusal.findings, path)) from refusal
+
+
+def _collect(source: _Source, chain: tuple[Path, ...], found: dict[Path, _Source]) -> None:
+    """Each file once, after those that it extends."""
+
+    def refusal(text: str) -> Refused:
+        line = source.document.lines.get((*source.root, "extends"))
+        return Refused([Finding("stack-file", text, ("extends",), file=str(source.path), line=line)])
+
+    stated, chain = as_map(source.settings).get("extends") or [], (*chain, source.path)
+    for name in stated if isinstance(stated, list) else [stated]:
+        if not isinstance(name, str) or "\0" in name:
+            raise refusal("Write the path of a file, or a list of them.")
+        path = Path(os.path.normpath(source.path.parent / name.strip()))
+        if path.resolve() in map(Path.resolve, chain) or len(chain) > yaml_reader.MOST_DEPTH:
+            raise refusal(
+                f"These files extend each other in a cycle: {' -> '.join(map(str, (*chain, path)))}. Remove one link."
+            )
+        if path.resolve() in found:
+            continue
+        try:
+            document = _read(path)
+        except OSError as error:
+            raise refusal(f"Cannot read {path}: {error.strerror}. Write its path relative to this file.") from error
+        base = _Source(path, document, _ROOT if CLUSTER_KEY in as_map(as_map(document.data).get("config")) else ())
+        if not isinstance(base.settings, dict):
+            raise refusal(f"{path} holds no settings. Give it the keys that would go under {CLUSTER_KEY}.")
+        _collect(base, chain, found)
+    found[source.path.resolve()] = source
 
 
 def _in_file(findings: Iterable[Finding], path: Path) -> list[Finding]:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import yaml
 
 from .catalog_rows import Accelerator, Floor, Machine
-from .chart_rows import Chart, NodeImage
+from .chart_rows import Bandwidth, Chart, NodeImage
 from .yaml_reader import Loader
 
 
@@ -29,6 +29,11 @@ def machines() -> dict[str, Machine]:
 @cache
 def floors() -> tuple[Floor, ...]:
     return tuple(map(Floor.model_validate, table("floors")))
+
+
+@cache
+def bandwidths() -> tuple[Bandwidth, ...]:
+    return tuple(map(Bandwidth.model_validate, table("bandwidth")))
 
 
 @cache

@@ -40,7 +40,7 @@ def merge(base: Any, over: Any, key: str = "") -> Any:
             else:
                 merged[name] = merge(merged.get(name), value, name)
         return merged
-    if key in _NAMED_LISTS and _is_named_list(base) and _is_named_list(over):
+    if key in _NAMED_LISTS and is_named_list(base) and is_named_list(over):
         entries = {entry["name"]: entry for entry in base}
         for entry in over:
             # A variable has either `value` or `valueFrom`, so it is replaced whole.
@@ -52,7 +52,7 @@ def merge(base: Any, over: Any, key: str = "") -> Any:
     return over
 
 
-def _is_named_list(value: Any) -> bool:
+def is_named_list(value: Any) -> bool:
     return (
         isinstance(value, list)
         and bool(value)

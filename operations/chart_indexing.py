@@ -44,8 +44,21 @@ def index_chart(files: Files) -> Values:
         "version": yaml.load(files["Chart.yaml"], Loader)["version"],
         "keys": _key_tree(defaults, seen, passed),
         "switches": {dotted(path): value for path, value in leaves(defaults) if isinstance(value, bool)},
+        "registries": dict(_registries(defaults, ())),
         "crds": sorted({crd["name"]: crd for crd in _crds(files, "")}.values(), key=lambda crd: crd["name"]),
     }
+
+
+def _registries(values: Values, path: tuple[str, ...]) -> Iterator[tuple[str, str]]:
+    """Of the values that make up an image's name, only the first holds its registry."""
+    first = next((key for key in ("registry", "repository") if isinstance(values.get(key), str) and values[key]), None)
+    for key, value in values.items():
+        if isinstance(value, dict):
+            yield from _registries(value, (*path, str(key)))
+        elif isinstance(value, str) and re.fullmatch(r"[a-z0-9][\w./:@-]*", value) and "://" not in value:
+            is_whole = not first and "/" in value and re.search(r"(?i)image", f"{path[-1:]} {key}")
+            if key in (first, "imageRegistry") or is_whole or (str(key).endswith("Image") and ":" in value):
+                yield dotted((*path, str(key))), value
 
 
 def _compact(index: Values) -> str:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import yaml
 
-from ..components import manifests, pod_requests
+from ..components import manifests, pod_requests, registry, training_jobs
 from ..components.addons import trainer
 from ..components.pod_requests import PodRequest
 from ..config.facts import Facts, PoolFacts
@@ -12,7 +12,6 @@ from ..config.findings import Finding, Refused, choose_from
 from ..config.values import Values, env_list
 
 TRAINING_SCRIPT = Path(__file__).parent.parent / "agents" / "train.py"
-_RENDEZVOUS_PORT = 29500
 # The script travels in a variable, so that the example is whole in one object and needs no volume.
 _LAUNCH = 'printf %s "$TRAINING_SCRIPT" > /tmp/train.py\nexec torchrun /tmp/train.py'
 
@@ -39,7 +38,7 @@ def example(facts: Facts, pool_name: str, nodes: int | None = None) -> list[Valu
         advice = choose_from(pool_name, (pool.name for pool in facts.pools))
         raise Refused([Finding("unknown-name", f"The stack has no pool {pool_name!r}. {advice}")])
     if pool.sharing != "none":
-        return [_slice_pod(facts, pool)]
+        return registry.moved(facts.config, [_slice_pod(facts, pool)])
     if nodes and pool.spec.nodes.max and nodes > pool.spec.nodes.max:
         text = (
             f"Pool {pool.name} has at most {pool.spec.nodes.max} nodes, so a job on {nodes} would never start. "
@@ -50,7 +49,7 @@ def example(facts: Facts, pool_name: str, nodes: int | None = None) -> list[Valu
     request, name = pod_requests.for_training(facts, pool), f"train-{pool.slug}"
     domain = [compute_domain(name)] if request.needs_compute_domain else []
     build = _train_job if trainer.CHART in facts.config.addons else _indexed_job
-    return [*domain, *build(facts, request, name, nodes, name if domain else None)]
+    return registry.moved(facts.config, [*domain, *build(facts, request, name, nodes, name if domain else None)])
 
 
 def compute_domain(name: str) -> Values:
@@ -58,11 +57,11 @@ def compute_domain(name: str) -> Values:
     return manifests.resource("resource.nvidia.com/v1beta1", "ComputeDomain", name, spec=spec)
 
 
-def _training(request: PodRequest, variables: dict[str, str]) -> Values:
+def _training(request: PodRequest) -> Values:
     return {
         "image": pod_requests.torch_image(request.pool),
         "command": ["bash", "-c", "\n".join(filter(None, (request.setup, _LAUNCH)))],
-        "env": env_list(variables | {"TRAINING_SCRIPT": TRAINING_SCRIPT.read_text(encoding="utf-8")}),
+        "env": env_list({"TRAINING_SCRIPT": TRAINING_SCRIPT.read_text(encoding="utf-8")}),
     }
 
 
@@ -76,40 +75,13 @@ def _train_job(facts: Facts, request: PodRequest, name: str, nodes: int, domain:
         ]
         runtime = {"kind": "TrainingRuntime", "name": name}
     sizes = {"numNodes": nodes, "numProcPerNode": request.processes}
-    spec = {"runtimeRef": runtime, "trainer": sizes | _training(request, {})}
+    spec = {"runtimeRef": runtime, "trainer": sizes | _training(request)}
     return [*own_runtime, manifests.resource(trainer.API_VERSION, "TrainJob", name, spec=spec)]
 
 
 def _indexed_job(_: Facts, request: PodRequest, name: str, nodes: int, domain: str | None) -> list[Values]:
-    # torchrun reads its flags from PET_ variables, which is also how the Trainer passes them.
-    flags = {
-        "NNODES": nodes,
-        "NPROC_PER_NODE": request.processes,
-        "MASTER_ADDR": f"{name}-0.{name}",
-        "MASTER_PORT": _RENDEZVOUS_PORT,
-    }
-    container: Values = {"name": "node"} | _training(
-        request, {f"PET_{flag}": str(value) for flag, value in flags.items()}
-    )
-    index = {"fieldRef": {"fieldPath": "metadata.annotations['batch.kubernetes.io/job-completion-index']"}}
-    container["env"].insert(0, {"name": "PET_NODE_RANK", "valueFrom": index})
-    template = request.template(container, domain, restartPolicy="Never", subdomain=name)
-    job = {
-        "completionMode": "Indexed",
-        "completions": nodes,
-        "parallelism": nodes,
-        "backoffLimit": 0,
-        "template": template,
-    }
-    service = {
-        "clusterIP": "None",
-        "publishNotReadyAddresses": True,
-        "selector": {"batch.kubernetes.io/job-name": name},
-    }
-    return [
-        manifests.resource("v1", "Service", name, spec=service),
-        manifests.resource("batch/v1", "Job", name, spec=job),
-    ]
+    job = training_jobs.indexed_job(request, name, name, nodes, _training(request), domain)
+    return [training_jobs.headless_service(name), job]
 
 
 def _slice_pod(facts: Facts, pool: PoolFacts) -> Values:

@@ -2,8 +2,6 @@
 
 import json
 import re
-import shutil
-import tempfile
 from importlib.metadata import PackageNotFoundError, distribution
 from pathlib import Path
 from typing import Any

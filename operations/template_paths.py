@@ -7,7 +7,7 @@ from ..config.chart_facts import ANY_KEY
 
 Path = tuple[str, ...]
 
-_ACTION = re.compile(r"\{\{-?\s*(/\*.*?\*/|(?:\"(?:\\.|[^\"\\])*\"|`[^`]*`|.)*?)\s*-?\}\}", re.DOTALL)
+_ACTION = re.compile(r"\{\{-?\s*(/\*.*?\*/|(?>\"(?:\\.|[^\"\\])*\"|`[^`]*`|.)*?)\s*-?\}\}", re.DOTALL)
 _TOKEN = re.compile(r"\"(?:\\.|[^\"\\])*\"|`[^`]*`|:=|[()|,=]|[^\s()|,=\"`]+")
 _ROOT: Path = ()
 _VALUES = "Values"

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ..config import chart_facts, tables
 from ..config.chart_facts import ANY_KEY, SCALAR, UNREAD, ChartIndex
 from ..config.findings import Severity, dotted, nearest, shown, split_key
-from ..config.values import Unknown, leaves, walk
+from ..config.values import Unknown, known, leaves, walk
 from .rule import Violation, rule
 from .scene import ChartUse, Scene
 
@@ -23,7 +23,7 @@ def keys_are_read(scene: Scene) -> Iterator[Violation]:
         if index is None:
             continue
         indexed = chart_facts.exact(release.chart, release.version) is not None
-        for path, value in leaves(release.values):
+        for path, value in leaves(known(release.values)):
             depth, node = index.follow(path)
             for ignored in map(split_key, tables.charts()[release.chart].ignored_keys):
                 if path[: len(ignored)] == ignored and depth == len(path):
@@ -48,7 +48,7 @@ def keys_are_read(scene: Scene) -> Iterator[Violation]:
                 yield Violation(release.id, text, release.key("values", *path), "warning")
             elif isinstance(node, dict) and not isinstance(value, dict | list | Unknown) and ANY_KEY not in node:
                 text = (
-                    f"Found {shown(value)}, but {release.chart} takes a map here, with keys such as "
+                    f"Found a plain value, but {release.chart} takes a map here, with keys such as "
                     f"{', '.join(list(node)[:6])}."
                 )
                 yield Violation(release.id, text, release.key("values", *path), "error" if indexed else "warning")
@@ -86,7 +86,9 @@ def types_fit(scene: Scene) -> Iterator[Violation]:
     """
     for release in scene.releases:
         index = chart_facts.closest(release.chart, release.version)
-        for path, value in walk(release.values) if release.chart else ():
+        for path, value in walk(known(release.values)) if release.chart else ():
+            if isinstance(value, Unknown) and path and _is_switch(index, path, "true"):
+                known(value)
             if isinstance(value, str) and path and _is_switch(index, path, value):
                 word = "true" if value.lower() in ("true", "yes", "on") else "false"
                 text = (

@@ -10,13 +10,21 @@ from pulumi_policy.proxy import UnknownValueError
 from ..config.findings import Finding, has_errors
 from ..config.parsing import parse_config
 from ..config.resolve import resolve
-from ..config.values import Unknown, UnknownValue, plain
-from . import RULES, Rule, Scene, recognition
-from .scene import ChartUse, ObjectUse
+from ..config.values import Unknown, UnknownValue, Values, plain
+from . import RULES, WAIVABLE, Rule, Scene, recognition, run, waivers
+from .scene import ChartUse, HouseRules, ObjectUse
 
 CONTEXT_POLICY = "cluster-context"
+WARNINGS_POLICY = "warnings"
 _OURS = "gpufleet:"
 _NO_OWNER = ""
+_ANY_CLUSTER = {
+    "name": "any",
+    "platform": "metal",
+    "kubernetes": "99.0",
+    "pools": {"any": {"accelerator": "t4", "os": "ubuntu", "selector": {"any": ""}}},
+}
+_SETTINGS = {"cluster": "object", "floors": "object", "waivers": "array", "allowedRegistries": "array"}
 
 
 def _with_unknowns(data: Any) -> Any:
@@ -42,12 +50,17 @@ class _Program:
         self._contexts: dict[str, Scene] = {}
         self._subjects: dict[str, tuple[str, ChartUse | ObjectUse]] = {}
         self._seen: set[str] = set()
+        self._house_rules: HouseRules | None = None
 
     def take_configured_context(self, args: policy.ResourceValidationArgs, report: policy.ReportViolation) -> None:
-        cluster = args.get_config().get("cluster")
-        if cluster and _NO_OWNER not in self._contexts:
-            self._contexts[_NO_OWNER], findings = _context(plain(cluster), {})
-            _report(findings, report)
+        if self._house_rules is not None:
+            return
+        settings = plain(args.get_config())
+        self._house_rules, findings = _house_rules(settings)
+        if settings.get("cluster"):
+            self._contexts[_NO_OWNER], unresolved = _context(settings["cluster"], {})
+            findings += unresolved
+        _report(findings, report)
 
     def scene_of(self, args: policy.ResourceValidationArgs) -> Scene:
         if args.urn not in self._seen:
@@ -62,7 +75,7 @@ class _Program:
         by_owner: dict[str, list[ChartUse | ObjectUse]] = {self._effective(owner): [] for owner in self._contexts}
         for owner, subject in self._subjects.values():
             by_owner.setdefault(self._effective(owner), []).append(subject)
-        return [self._scene(owner, subjects) for owner, subjects in by_owner.items()]
+        return [self._scene(owner, subjects) for owner, subjects in (by_owner or {_NO_OWNER: []}).items()]
 
     def _note(self, args: policy.ResourceValidationArgs) -> None:
         props = _with_unknowns(args.props)
@@ -90,7 +103,19 @@ class _Program:
             self._contexts.get(self._effective(owner), Scene()),
             releases=[subject for subject in subjects if isinstance(subject, ChartUse)],
             objects=[subject for subject in subjects if isinstance(subject, ObjectUse)],
+            house_rules=self._house_rules or HouseRules(),
         )
+
+
+def _house_rules(settings: Values) -> tuple[HouseRules, list[Finding]]:
+    """Checked as the same keys of a stack file are."""
+    floors = [{"charts": settings.get("floors", {}), "why": "the pack's configuration"}]
+    shared = {key: settings[key] for key in ("waivers", "allowedRegistries") if key in settings}
+    config, findings = parse_config(_ANY_CLUSTER | shared | {"catalog": {"floors": floors}})
+    if config is None:
+        return HouseRules(), findings
+    findings += [*resolve(config)[1], *waivers.listed(config.waivers, WAIVABLE)]
+    return HouseRules(config.waivers, config.catalog.floors, config.allowed_registries), findings
 
 
 def _context(cluster: Any, node_labels: Any) -> tuple[Scene, list[Finding]]:
@@ -102,10 +127,9 @@ def _context(cluster: Any, node_labels: Any) -> tuple[Scene, list[Finding]]:
 
 
 def _report(findings: Iterable[Finding], report: policy.ReportViolation) -> None:
-    # A mandatory policy cannot warn. The program prints the warnings.
     for finding in findings:
         if finding.severity == "error":
-            report(finding.message, None)
+            report(f"{finding.tag} {finding.message}", None)
 
 
 def _policy(rule: Rule, program: _Program) -> policy.Policy:
@@ -130,9 +154,19 @@ def serve() -> None:
     program = _Program()
     context = policy.ResourceValidationPolicy(
         CONTEXT_POLICY,
-        "Tells the rules about the pools of a program that does not use gpufleet's components.",
+        "Gives the rules their pools, floors, allowed registries and waivers.",
         program.take_configured_context,
-        config_schema=policy.PolicyConfigSchema(properties={"cluster": {"type": "object"}}),
+        config_schema=policy.PolicyConfigSchema(properties={key: {"type": kind} for key, kind in _SETTINGS.items()}),
     )
-    policies = [context, *(_policy(rule, program) for rule in RULES)]
+
+    def warn(_: policy.StackValidationArgs, report: policy.ReportViolation) -> None:
+        for finding in dict.fromkeys(finding for scene in program.scenes() for finding in run(scene)):
+            if finding.severity == "warning":
+                report(f"{finding.tag} {finding.message}", None)
+
+    # A mandatory policy cannot warn.
+    advice = policy.StackValidationPolicy(
+        WARNINGS_POLICY, "Warnings and waivers.", warn, policy.EnforcementLevel.ADVISORY
+    )
+    policies = [context, *(_policy(rule, program) for rule in RULES), advice]
     policy.PolicyPack("gpufleet", policies, enforcement_level=policy.EnforcementLevel.MANDATORY)

@@ -1,5 +1,6 @@
 """The least versions of charts, Kubernetes and drivers."""
 
+import re
 from collections.abc import Iterator
 
 from ..config import tables, versions
@@ -20,10 +21,16 @@ def chart_floors(scene: Scene) -> Iterator[Violation]:
 
     Each operator and plugin must be at least the version that every pool needs. Raise the chart's `version`.
     """
-    general = [(None, floor) for floor in tables.floors() if floor.when.model_fields_set <= {"vendor"}]
-    floors = [*(scene.facts.floors if scene.facts else ()), *general]
+    floors = [*(scene.facts.floors if scene.facts else ()), *((None, floor) for floor in scene.house_rules.floors)]
     for release in scene.releases:
         holding = [(pool, floor) for pool, floor in floors if release.chart in floor.charts]
+        if not (scene.facts and holding):
+            # Whatever the pools are, the lowest floor holds.
+            rows = (floor for floor in tables.floors() if release.chart in floor.charts)
+            lowest = sorted(rows, key=lambda floor: versions.parse(floor.charts[release.chart]))[:1]
+            holding += [
+                (None, floor) for floor in lowest if not scene.facts or floor.when.model_fields_set <= {"vendor"}
+            ]
         if not holding:
             continue
         pool, floor = max(holding, key=lambda entry: versions.parse(entry[1].charts[release.chart]))
@@ -94,3 +101,76 @@ def driver_floors(scene: Scene) -> Iterator[Violation]:
                 f'Write one such as "{usual}".'
             )
             yield Violation(pool.name, text, key)
+
+
+_TOOLKIT_FIXES = (
+    ("24.6.2", "1.16.2", "CVE-2024-0132 (container escape), CVE-2024-0133"),
+    ("24.9.0", "1.17.0", "CVE-2024-0134"),
+    ("24.9.1", "1.17.3", "CVE-2024-0135, CVE-2024-0136, CVE-2024-0137"),
+    ("24.9.2", "1.17.4", "CVE-2025-23359"),
+    ("25.3.2", "1.17.8", "CVE-2025-23266 (code execution), CVE-2025-23267"),
+)
+
+
+@rule("security-floor")
+def security_floor(scene: Scene) -> Iterator[Violation]:
+    """Older container toolkits let a GPU container escape to its node.
+
+    The GPU operator must be 25.3.2 or later, and a `toolkit.version` of your own 1.17.8 or later. Where the node
+    image brings the toolkit, keep that image current: no chart says anything about it.
+    """
+    for release in scene.uses("gpu-operator"):
+        stated = [(0, "gpu-operator", release.version, release.key("version"))]
+        if release.is_on("toolkit.enabled") and release.get("toolkit.version"):
+            stated.append(
+                (1, "The container toolkit", str(release.get("toolkit.version")), release.value_key("toolkit.version"))
+            )
+        for column, what, version, key in stated:
+            found = versions.try_parse(version)
+            if open_to := [fix[2] for fix in _TOOLKIT_FIXES if found is None or found < versions.parse(fix[column])]:
+                text = (
+                    f"{what} {version or 'with no version'} {'is' if found else 'may be'} open to "
+                    f"{', '.join(open_to)}. Write {_TOOLKIT_FIXES[-1][column]} or later."
+                )
+                yield Violation(release.id, text, key)
+
+
+@rule("exact-version")
+def exact_version(scene: Scene) -> Iterator[Violation]:
+    """With a range or no version, the same program installs something else tomorrow.
+
+    Every chart needs a version of three numbers.
+    """
+    for release in scene.releases:
+        if not re.fullmatch(r"v?[0-9]+\.[0-9]+\.[0-9]+([-+][\w.+-]+)?", release.version):
+            example = tables.charts()[release.chart].version if release.chart else "1.2.3"
+            found = f"the version {shown(release.version)}" if release.version else "no version"
+            yield Violation(
+                release.id,
+                f'{release.id} has {found}. Write an exact one, such as "{example}".',
+                release.key("version"),
+            )
+
+
+@rule("kubernetes-validated-range", whole_cluster=True)
+def validated_range(scene: Scene) -> Iterator[Violation]:
+    """A vendor tests each line of its operator on a range of Kubernetes versions, and supports no others.
+
+    Outside the range it often works, so this is a warning.
+    """
+    for release in scene.releases if scene.facts else ():
+        found, ours = (
+            versions.try_parse(release.version),
+            versions.parse(scene.facts.config.kubernetes if scene.facts else ""),
+        )
+        tested = (
+            tables.charts()[release.chart].lines.get(f"{found.major}.{found.minor}")
+            if found and release.chart
+            else None
+        )
+        if tested and not versions.parse(tested[0]).line <= ours.line <= versions.parse(tested[1]).line:
+            text = (
+                f"{release.chart} {release.version} is validated on Kubernetes {tested[0]} to {tested[1]}, not on "
+                f"{ours.major}.{ours.minor}."
+            )
+            yield Violation(release.id, text, ("kubernetes",), "warning")

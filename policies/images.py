@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from ..config.findings import shown
+from ..config import chart_facts, image_names
+from ..config.findings import dotted, shown
 from ..config.values import known, walk
 from .placement import containers
 from .rule import Violation, rule
@@ -17,25 +18,16 @@ _FLOATING_BY_DEFAULT = {
 }
 
 
-def images_of(item: ObjectUse) -> Iterator[tuple[str, Any]]:
-    """Each full image reference in an object, with what it is for."""
-    for template in item.pod_templates():
-        # A container without an image only adds to another template's.
-        yield from (
-            (f"container {entry.get('name')}", known(entry["image"]))
-            for entry in containers(template["spec"])
-            if "image" in entry
-        )
-    if item.kind in ("DeviceConfig", "NetworkConfig"):
-        for path, value in walk(item.get("spec")):
-            # KMM adds the driver's tag.
-            if (
-                path
-                and re.search(r"(^i|I)mage$", str(path[-1]))
-                and path[0] != "driver"
-                and path[-1] != "configMapImage"
-            ):
-                yield ".".join(map(str, path)), known(value)
+def images_of(item: ObjectUse) -> Iterator[tuple[str, str]]:
+    """Each image in an object, with where it stands."""
+    for template in item.pod_templates:
+        containers(template["spec"])  # Raises where they are unknown.
+    body = {key: known(value) for key, value in item.manifest.items() if key in ("spec", "template")}
+    for place in image_names.places(body):
+        # Argo fills its parameters in.
+        if not str(place).startswith("{{"):
+            name = place.holder.get("name")
+            yield f"container {name}" if name else dotted((*place.path, place.key)), str(place)
 
 
 def is_pinned(image: Any) -> bool:
@@ -66,7 +58,38 @@ def pinned_images(scene: Scene) -> Iterator[Violation]:
                     scene.key_for(item),
                 )
     for release in scene.releases:
-        for path, value in walk(release.values):
+        for path, value in walk(known(release.values)):
             names_image = path and re.search(r"(?i)(tag|image|version)$", str(path[-1]))
-            if names_image and isinstance(value, str) and re.search(r"(^|[:-])latest$", value):
+            if names_image and isinstance(known(value), str) and re.search(r"(^|[:-])latest$", value):
                 yield Violation(release.id, f"Found {shown(value)}. Write a fixed tag.", release.key("values", *path))
+
+
+@rule("allowed-registries")
+def allowed_registries(scene: Scene) -> Iterator[Violation]:
+    """Compliance may allow images from some registries only.
+
+    With `allowedRegistries` set, every image of an object, and of the parts of a known chart that are switched on,
+    must come from one of them. `registry.mirror` moves them all.
+    """
+    stated = (scene.facts.config.allowed_registries if scene.facts else (), scene.house_rules.allowed_registries)
+    for allowed in filter(None, stated):
+        found = [
+            (item.id, image_names.qualified(image), scene.key_for(item))
+            for item in scene.objects
+            for _, image in images_of(item)
+            if not image.endswith(":fixed")
+        ]
+        for release in scene.releases:
+            if not (release.from_stack_file and scene.facts and scene.facts.chart(release.chart).existing):
+                sources = chart_facts.image_sources(release.chart, release.version, release.values)
+                found += [
+                    (release.id, image_names.qualified(name, path.lower().endswith("registry")), release.key())
+                    for path, name in sources
+                ]
+        for subject, name, key in found:
+            if not any(image_names.is_from(name, registry) for registry in allowed):
+                text = (
+                    f"{subject} pulls from {name.partition('/')[0]}, and only {', '.join(allowed)} is allowed. Set "
+                    "registry.mirror, or allow it."
+                )
+                yield Violation(subject, text, key or ("allowedRegistries",))

@@ -207,11 +207,13 @@ def taints_tolerated(scene: Scene) -> Iterator[Violation]:
                 pools = scene.covered_by(release.selector_of(workload), release.terms_of(workload))
                 pools = [pool for pool in pools if _is_for(release, workload, pool)]
                 what, key = f"The {workload.name} of {release.chart}", release.value_key(workload.tolerations)
-                yield from _untolerated(release.id, what, tolerations, pools, key)
+                yield from _untolerated(release.id, what, tolerations, pools, key, in_intake=workload.runs == "all")
     for item in scene.objects:
         for path, pools, built_in in _daemon_sets_of(scene, item):
             tolerations = maps_in(item.get(path)) + [{"key": key, "operator": "Exists"} for key in built_in]
-            yield from _untolerated(item.id, f"{path} of {item.id}", tolerations, pools, scene.key_for(item))
+            yield from _untolerated(
+                item.id, f"{path} of {item.id}", tolerations, pools, scene.key_for(item), item.kind != "DaemonSet"
+            )
 
 
 def _is_for(release: ChartUse, workload: Workload, pool: PoolFacts) -> bool:
@@ -242,10 +244,10 @@ def _daemon_sets_of(scene: Scene, item: ObjectUse) -> Iterator[tuple[str, list[P
 
 
 def _untolerated(
-    subject: str, what: str, tolerations: Any, pools: Sequence[PoolFacts], key: Key
+    subject: str, what: str, tolerations: Any, pools: Sequence[PoolFacts], key: Key, in_intake: bool
 ) -> Iterator[Violation]:
     for pool in pools:
-        for taint in pool.taints:
+        for taint in pool.operand_taints if in_intake else pool.taints:
             if taint.repels and not taint.tolerated_by(tolerations):
                 entry = ", ".join(f"{name}: {value}" for name, value in taint.toleration().items())
                 text = f"{what} does not tolerate {taint}, so it would skip pool {pool.name}. Add {{{entry}}}."

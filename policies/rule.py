@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from ..config.findings import Finding, Key, Severity
 from ..config.values import UnknownValue
+from . import waivers
 from .scene import Scene
 
 
@@ -38,8 +39,13 @@ class Rule:
             violations.extend(self.check(scene))
         except UnknownValue:
             text = "A value that this rule checks is not known until `up`, so it cannot pass. Make it a plain value."
-            violations.append(Violation("", text))
-        return [Finding(self.name, found.text, found.key, found.severity) for found in dict.fromkeys(violations)]
+            subjects = [item.id for item in (*scene.releases, *scene.objects)]
+            violations.append(Violation(subjects[0] if len(subjects) == 1 else "cluster", text))
+        findings = (
+            Finding(self.name, one.text, one.key, one.severity, subject=one.subject)
+            for one in dict.fromkeys(violations)
+        )
+        return waivers.applied(findings, scene.waivers)
 
 
 def rule(name: str, whole_cluster: bool = False) -> Callable[[Check], Rule]:

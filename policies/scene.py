@@ -3,9 +3,11 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..config import chart_facts, scheduling, tables
+from ..config.catalog_rows import Floor
+from ..config.change_schema import Waiver
 from ..config.chart_rows import Workload
 from ..config.facts import Facts, PoolFacts
 from ..config.findings import Key, split_key
@@ -65,11 +67,27 @@ class ObjectUse:
     def get(self, path: str, default: Any = None) -> Any:
         return dig(self.manifest, path, default)
 
-    def pod_templates(self) -> Iterator[Values]:
+    @cached_property
+    def pod_templates(self) -> list[Values]:
         """Wherever they are: in a Pod, a CronJob or a custom resource."""
-        for _, value in walk(self.manifest):
-            if isinstance(value, dict) and isinstance(value.get("spec"), dict) and "containers" in value["spec"]:
-                yield value
+        # Every object's metadata has unknown parts, such as a generated name, and no pod is among them.
+        body = {key: value for key, value in self.manifest.items() if key in ("spec", "template")}
+        found = [
+            value for _, value in walk(body) if isinstance(value, dict) and "containers" in as_map(value.get("spec"))
+        ]
+        for path, value in walk(body):
+            if path and path[-1] in ("template", "jobTemplate"):
+                known(value)
+        return [self.manifest if value is body else value for value in found]
+
+
+class HouseRules(NamedTuple):
+    waivers: tuple[Waiver, ...] = ()
+    floors: tuple[Floor, ...] = ()
+    allowed_registries: tuple[str, ...] = ()
+
+
+_NO_HOUSE_RULES = HouseRules()
 
 
 @dataclass(frozen=True)
@@ -78,6 +96,8 @@ class Scene:
     objects: Sequence[ObjectUse] = ()
     facts: Facts | None = None
     node_labels: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    house_rules: HouseRules = _NO_HOUSE_RULES
+    """From the pack's own configuration."""
 
     @classmethod
     def of_plan(cls, plan: Plan, facts: Facts) -> "Scene":
@@ -91,6 +111,10 @@ class Scene:
     @property
     def pools(self) -> Sequence[PoolFacts]:
         return self.facts.pools if self.facts else ()
+
+    @property
+    def waivers(self) -> tuple[Waiver, ...]:
+        return (*(self.facts.config.waivers if self.facts else ()), *self.house_rules.waivers)
 
     def of(self, vendor: str) -> list[PoolFacts]:
         return [pool for pool in self.pools if pool.vendor == vendor]

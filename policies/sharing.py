@@ -153,7 +153,7 @@ def hami_workloads(scene: Scene) -> Iterator[Violation]:
     all_share = bool(scene.pools) and all(pool.sharing == "hami" for pool in scene.pools)
     for item in scene.objects:
         problems = list(_amount_problems(as_map(item.get("spec.hard")))) if item.kind == "ResourceQuota" else []
-        for template in item.pod_templates():
+        for template in item.pod_templates:
             pod = template["spec"]
             asked = [
                 as_map(dig(entry, ("resources", kind))) for entry in containers(pod) for kind in ("limits", "requests")

@@ -17,7 +17,7 @@ def provide(sandbox: Sandbox, plan: Plan, given: Path | None, progress: Progress
     """Returns, for each release, which kind it got."""
     folder, kinds = sandbox.project / CHARTS, {}
     for release in (*plan.releases, *plan.existing):
-        target = folder / f"{release.chart}-{release.version}.tgz"
+        target = folder / release.archive
         if given and (given / target.name).is_file():
             shutil.copyfile(given / target.name, target)
         elif not offline():

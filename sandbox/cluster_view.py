@@ -17,6 +17,11 @@ BUILT_IN = {
     "PersistentVolumeClaim": ("api/v1", "persistentvolumeclaims"),
     "DaemonSet": ("apis/apps/v1", "daemonsets"),
     "Deployment": ("apis/apps/v1", "deployments"),
+    "HorizontalPodAutoscaler": ("apis/autoscaling/v2", "horizontalpodautoscalers"),
+    "ResourceSlice": ("apis/resource.k8s.io/v1", "resourceslices"),
+    "ResourceClaimTemplate": ("apis/resource.k8s.io/v1", "resourceclaimtemplates"),
+    "ValidatingAdmissionPolicy": ("apis/admissionregistration.k8s.io/v1", "validatingadmissionpolicies"),
+    "ValidatingAdmissionPolicyBinding": ("apis/admissionregistration.k8s.io/v1", "validatingadmissionpolicybindings"),
     "RuntimeClass": ("apis/node.k8s.io/v1", "runtimeclasses"),
     "APIService": ("apis/apiregistration.k8s.io/v1", "apiservices"),
     "CustomResourceDefinition": ("apis/apiextensions.k8s.io/v1", "customresourcedefinitions"),
@@ -115,6 +120,10 @@ class View:
     def installed_in(self, release: str) -> str | None:
         found = (item for item in self.all("Deployment") if annotations_of(item).get(RELEASE) == release)
         return next((item["metadata"]["namespace"] for item in found), None)
+
+    @cached_property
+    def nodes(self) -> dict[str, Object]:
+        return {node["metadata"]["name"]: node for node in self.all("Node")}
 
     @cached_property
     def running(self) -> dict[str, dict[str, list[Object]]]:

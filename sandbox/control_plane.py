@@ -21,7 +21,15 @@ _CRITICAL = {
     "operator": "In",
     "values": ["system-node-critical", "system-cluster-critical"],
 }
-_FAST = ("--kube-api-qps=500", "--kube-api-burst=1000")
+# HAMi's own scheduler counts these, and no node offers them.
+_SLICES = [f"{vendor}.com/{name}" for vendor in ("nvidia", "amd") for name in ("gpumem", "gpucores")]
+_SCHEDULER = {
+    "apiVersion": "kubescheduler.config.k8s.io/v1",
+    "kind": "KubeSchedulerConfiguration",
+    "clientConnection": {"kubeconfig": "kubeconfig", "qps": 500, "burst": 1000},
+    "leaderElection": {"leaderElect": False},
+    "profiles": [{"pluginConfig": [{"name": "NodeResourcesFit", "args": {"ignoredResources": _SLICES}}]}],
+}
 
 
 def connect(folder: Path) -> Client:
@@ -63,12 +71,13 @@ def start(folder: Path, programs: Path, platform: str, processes: Processes) -> 
         log = (folder / "kube-apiserver.log").read_text(errors="replace")[-800:]
         raise SandboxError(f"The sandbox's API server did not start. The end of its log:\n{log}")
     _write_kubeconfig(folder, port, token)
-    common = ("--kubeconfig=kubeconfig", "--secure-port=0", "--leader-elect=false", *_FAST)
-    run("kube-scheduler", *common)
+    (folder / "scheduler.json").write_text(json.dumps(_SCHEDULER))
+    run("kube-scheduler", "--config=scheduler.json", "--secure-port=0")
     run(
         "kube-controller-manager",
-        *common,
-        "--controllers=*,-node-lifecycle-controller",
+        *("--kubeconfig=kubeconfig", "--secure-port=0", "--leader-elect=false"),
+        *("--kube-api-qps=500", "--kube-api-burst=1000"),
+        "--controllers=*,-node-lifecycle-controller,-horizontal-pod-autoscaler-controller",
         "--root-ca-file=credentials/ca.crt",
     )
     client = connect(folder)
@@ -89,6 +98,7 @@ def _server_flags(port: int, etcd: str) -> list[str]:
         "--endpoint-reconciler-type=none",
         "--service-cluster-ip-range=127.96.0.0/16",
         "--enable-aggregator-routing",
+        "--kubelet-preferred-address-types=InternalIP",
         "--allow-privileged",
         "--authorization-mode=RBAC",
         "--token-auth-file=tokens.csv",

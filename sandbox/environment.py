@@ -2,19 +2,24 @@
 
 import json
 import os
+import secrets
 import shlex
 import shutil
 import subprocess
 import sys
 import tempfile
+import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple, Self
 
 import yaml
 
 from ..config.facts import Facts
+from ..config.secrets import KEYS as SECRET_KEYS
+from ..config.secrets import REGISTRY_AUTH
 from ..config.stack_file import CLUSTER_KEY
 from ..config.values import Values
 from ..operations import project
@@ -42,11 +47,13 @@ class Sandbox:
         self._settings = {
             "programs": str(tools.bin),
             "platform": facts.config.platform,
+            "version": facts.config.kubernetes,
             "nodes": nodes.for_cluster(facts),
             "podStartSeconds": pod_start_seconds,
         }
         self._host: subprocess.Popen[bytes] | None = None
         self._kept = False
+        self._running: subprocess.Popen[str] | None = None
 
     def __enter__(self) -> Self:
         try:
@@ -62,6 +69,10 @@ class Sandbox:
             )
             self._write_project()
             self.check(self.pulumi("stack", "init", STACK), "`pulumi stack init`")
+            # Throwaway secrets, as pulumi-random's plugin cannot be had offline.
+            values = {key: secrets.token_hex(16) for key in SECRET_KEYS} | {REGISTRY_AUTH: '{"auths": {}}'}
+            flags = [flag for key, value in values.items() for flag in ("--secret", f"gpufleet:{key}={value}")]
+            self.check(self.pulumi("config", "set-all", *flags), "`pulumi config`")
             self._wait_for_host(self._host)
         except BaseException:
             self.__exit__()
@@ -97,7 +108,9 @@ class Sandbox:
         """The stack's settings alone: its context, secrets provider and ciphertexts stay behind."""
         path = self.project / "stacks" / f"Pulumi.{STACK}.yaml"
         own = yaml.safe_load(path.read_text())
-        own["config"] = {CLUSTER_KEY: cluster | {"context": control_plane.CONTEXT, "chartsDir": CHARTS}}
+        here = {"context": control_plane.CONTEXT}
+        management = {"provisioning": cluster["provisioning"] | here} if cluster.get("provisioning") else {}
+        own["config"][CLUSTER_KEY] = cluster | here | management | {"chartsDir": CHARTS}
         path.write_text(project.stack_yaml(own), encoding="utf-8")
 
     def pulumi(self, *arguments: str, on_line: Callable[[str], None] | None = None, **variables: str) -> Outcome:
@@ -108,7 +121,7 @@ class Sandbox:
         environment = {name: os.environ[name] for name in _INHERITED if name in os.environ} | self._variables()
         environment["PATH"] = os.pathsep.join([*self.tools.search_path(), os.defpath])
         environment |= {"HOME": str(self.folder), "USER": "sandbox", **variables}
-        process = subprocess.Popen(
+        process = self._running = subprocess.Popen(
             command,
             cwd=self.project,
             env=environment,
@@ -131,6 +144,25 @@ class Sandbox:
         finally:
             kill_tree(process)
 
+    @contextmanager
+    def watched(self, is_stuck: Callable[[], str | None]) -> Iterator[None]:
+        """Ends the command that runs within, as soon as there is a reason to."""
+        done, reasons = threading.Event(), list[str]()
+
+        def watch() -> None:
+            while not (reasons or done.wait(3)):
+                if (reason := is_stuck()) and self._running:
+                    reasons.append(reason)
+                    kill_tree(self._running)
+
+        threading.Thread(target=watch, daemon=True).start()
+        try:
+            yield
+        finally:
+            done.set()
+        if reasons:
+            raise SandboxError(reasons[0])
+
     @staticmethod
     def check(outcome: Outcome, what: str) -> str:
         if outcome.code != 0:
@@ -146,6 +178,7 @@ class Sandbox:
             "PULUMI_SKIP_UPDATE_CHECK": "true",
             "PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION": "true",
             "PULUMI_PYTHON_CMD": sys.executable,
+            "GPUFLEET_SERVER_VERSION": self._settings["version"],
             "GPUFLEET_OFFLINE": "1",
             "AWS_EC2_METADATA_DISABLED": "true",
         }

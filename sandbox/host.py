@@ -37,7 +37,7 @@ def main(folder: Path) -> None:
         client = control_plane.start(folder, Path(settings["programs"]), settings["platform"], processes)
         for node in settings["nodes"]:
             client.create("/api/v1/nodes", node)
-        simulator = Simulator(client, Kubelet(client, folder, processes, settings["podStartSeconds"]))
+        simulator = Simulator(client, Kubelet(client, folder, processes, settings))
         (folder / READY).touch()
         simulator.run(folder.exists)
     except SandboxError as error:

@@ -3,8 +3,10 @@
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import datetime
 
-from ..agents.kube import Client, Object
+from ..agents.kube import Client, Object, condition
+from ..agents.nodes import offers
 from ..components import pod_requests
 from ..config import slices
 from ..config.facts import Facts, PoolFacts
@@ -12,6 +14,7 @@ from .nodes import Hardware
 from .simulator import is_rolled_out
 
 _QUIET_SECONDS = 12
+_STUCK_SECONDS = 30
 
 
 @dataclass(frozen=True)
@@ -60,24 +63,28 @@ def inspect(client: Client, facts: Facts) -> Inspection:
         if pool_of[name] in pools:
             problems += _missing_resources(facts, pools[str(pool_of[name])], node)
     return Inspection(
-        pods, [{"name": name, "pool": pool_of[name], "offers": _offers(node)} for name, node in nodes.items()], problems
+        pods, [{"name": name, "pool": pool_of[name], "offers": offers(node)} for name, node in nodes.items()], problems
     )
 
 
-def _offers(node: Object) -> dict[str, int]:
-    allocatable = node["status"]["allocatable"]
-    # The API server writes 1000 as 1k.
-    return {name: int(count.replace("k", "000")) for name, count in allocatable.items() if "/" in name and count != "0"}
-
-
 def _missing_resources(facts: Facts, pool: PoolFacts, node: Object) -> Iterator[str]:
-    name, offers, hardware = node["metadata"]["name"], _offers(node), Hardware.of(node)
+    name, offered, hardware = node["metadata"]["name"], offers(node), Hardware.of(node)
     for resource, per_card in slices.devices_per_gpu(pool).items():
-        if offers.get(resource, 0) != per_card * hardware.gpus:
+        if offered.get(resource, 0) != per_card * hardware.gpus:
             yield (
-                f"Node {name} of pool {pool.name} offers {offers.get(resource, 0)} {resource}, not "
+                f"Node {name} of pool {pool.name} offers {offered.get(resource, 0)} {resource}, not "
                 f"{per_card * hardware.gpus}."
             )
     fabric = pod_requests.fabric_resource(pool)
-    if fabric and hardware.nic == pool.fabric and fabric not in offers:
+    if fabric and hardware.nic == pool.fabric and fabric not in offered:
         yield f"Node {name} of pool {pool.name} offers no {fabric}."
+
+
+def is_stuck(client: Client) -> str | None:
+    """A pod that no node can take would keep Helm waiting for a quarter of an hour."""
+    for pod in client.items("/api/v1/pods", fieldSelector="spec.nodeName="):
+        refusal, metadata = condition(pod, "PodScheduled"), pod["metadata"]
+        age = time.time() - datetime.fromisoformat(metadata["creationTimestamp"]).timestamp()
+        if refusal.get("status") == "False" and age > _STUCK_SECONDS:
+            return f"Pod {metadata['namespace']}/{metadata['name']} stays Pending: {refusal.get('message')}"
+    return None

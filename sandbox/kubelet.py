@@ -1,83 +1,141 @@
-"""A kubelet that runs no container. Pods start at once, and only gpufleet's agents really run, as processes."""
+"""A kubelet that runs no container. Only gpufleet's agents really run, and what GPUs would print is made up."""
 
-import os
-import subprocess
-import sys
 import time
-from dataclasses import dataclass
+from collections.abc import Mapping
+from datetime import UTC, datetime
 from pathlib import Path
 
-from ..agents.kube import Client, Object
-from ..components.agent_pods import SOURCE_MOUNT
+from ..agents.kube import Client, Object, is_ready, name_of
+from ..config.values import env_value
+from . import agent_processes, gpu_output
+from .agent_processes import Agent
 from .cluster_view import View
-from .control_plane import LOOPBACK
+from .node_services import NodeServices
+from .nodes import Hardware
 from .processes import Processes, kill_group
 
-
-@dataclass
-class _Agent:
-    process: "subprocess.Popen[bytes]"
-    folder: Path
-    stopping_since: float | None = None
+Ending = tuple[int, str] | None
+"""A container's exit status and message. None while it runs."""
 
 
 class Kubelet:
-    def __init__(self, client: Client, folder: Path, processes: Processes, start_seconds: float) -> None:
-        self._client, self._folder, self._processes, self._start_seconds = client, folder, processes, start_seconds
-        self._agents: dict[str, _Agent] = {}
+    def __init__(self, client: Client, folder: Path, processes: Processes, settings: Object) -> None:
+        self.services = NodeServices(folder)
+        self._client, self._folder, self._processes, self._settings = client, folder, processes, settings
+        self._agents: dict[str, Agent] = {}
         self._first_seen: dict[str, float] = {}
+        self._endings: dict[str, dict[str, Ending]] = {}
+        self._by_address: dict[str, Hardware] = {}
+        self._tested: set[str] = set()
 
-    def forget_missing(self, view: View) -> None:
+    def look_at(self, view: View) -> None:
+        self.services.view = view
         present = {pod["metadata"]["uid"] for pod in view.all("Pod")}
         for uid in self._agents.keys() - present:
             kill_group(self._agents.pop(uid).process)
 
     def sync(self, view: View, pod: Object) -> None:
-        uid, phase = pod["metadata"]["uid"], pod["status"].get("phase")
-        agent = self._agents.get(uid)
-        if "nodeName" not in pod["spec"]:
-            return
-        if "deletionTimestamp" in pod["metadata"]:
-            if (agent is None or self._has_stopped(agent, pod)) and pod["metadata"].get("deletionGracePeriodSeconds"):
-                self._client.delete(view.path(pod), gracePeriodSeconds=0)
-        elif phase == "Pending":
-            if time.monotonic() - self._first_seen.setdefault(uid, time.monotonic()) >= self._start_seconds:
-                self._start(view, pod)
-        elif phase == "Running" and agent and agent.process.poll() is not None:
-            if pod["spec"]["restartPolicy"] == "Always":
-                self._agents[uid] = self._run_agent(pod)
-            else:
-                message = agent.folder / "termination-log"
-                self._report(
-                    view, pod, agent.process.returncode, message.read_text()[:4096] if message.exists() else ""
-                )
-
-    def _start(self, view: View, pod: Object) -> None:
-        is_agent = any(
-            mount["mountPath"] == SOURCE_MOUNT for mount in pod["spec"]["containers"][0].get("volumeMounts", ())
+        uid, phase, node = (
+            pod["metadata"]["uid"],
+            pod["status"].get("phase"),
+            view.nodes.get(pod["spec"].get("nodeName")),
         )
-        if is_agent and pod["metadata"]["uid"] not in self._agents:
-            self._agents[pod["metadata"]["uid"]] = self._run_agent(pod)
-        self._report(view, pod, None if is_agent or pod["spec"]["restartPolicy"] == "Always" else 0)
+        agent = self._agents.get(uid)
+        if "deletionTimestamp" in pod["metadata"]:
+            grace = pod["metadata"].get("deletionGracePeriodSeconds", 0)
+            if (agent is None or agent.has_stopped(grace)) and grace:
+                self._client.delete(view.path(pod), gracePeriodSeconds=0)
+        elif node is None or not is_ready(node):
+            return
+        elif phase == "Pending":
+            if (
+                time.monotonic() - self._first_seen.setdefault(uid, time.monotonic())
+                >= self._settings["podStartSeconds"]
+            ):
+                self._start(view, pod, node)
+        elif phase == "Running" and agent and agent.process.poll() is not None:
+            name = pod["spec"]["containers"][0]["name"]
+            if pod["spec"]["restartPolicy"] == "Always":
+                self._run_agent(pod)
+            elif self._endings[uid][name] is None:
+                self._report(view, pod, self._endings[uid] | {name: (agent.process.returncode % 256, agent.message)})
 
-    def _report(self, view: View, pod: Object, exit_code: int | None, message: str = "") -> None:
-        running = exit_code is None
-        ended = {"exitCode": exit_code, "reason": "Error" if exit_code else "Completed", "message": message}
-        state = {"running": {}, "terminated": None} if running else {"terminated": ended, "running": None}
-        statuses = [
-            {
-                "name": entry["name"],
-                "image": entry["image"],
-                "imageID": "",
-                "restartCount": 0,
-                "ready": running,
-                "state": state,
+    def _start(self, view: View, pod: Object, node: Object) -> None:
+        if pod["metadata"]["uid"] in self._endings:
+            return
+        endings, status = dict[str, Ending](), {}
+        for container in pod["spec"]["containers"]:
+            ending = None if pod["spec"]["restartPolicy"] == "Always" else (0, "")
+            if agent_processes.is_agent(container):
+                ending = self._run_agent(pod)
+            elif container["name"] == "test-runner":
+                ending = self._run_tests(pod, node)
+            elif env_value(container.get("env"), "PROBE_ROLE"):
+                # Only these have addresses, so nothing can be dialled through a Service.
+                number = len(self._by_address) + 1
+                ending, status = None, {"podIP": f"127.{128 + number // 2**16}.{number // 256 % 256}.{number % 256}"}
+                self._by_address[status["podIP"]] = Hardware.of(node)
+            elif env_value(container.get("env"), "PROBE"):
+                peers = [
+                    self._by_address[address] for address in (env_value(container["env"], "PROBE_PEERS") or "").split()
+                ]
+                self.services.logs[name_of(pod)] = gpu_output.probe_log(pod, [Hardware.of(node), *peers])
+            endings[container["name"]] = ending
+        self._report(view, pod, endings, status)
+
+    def _run_agent(self, pod: Object) -> None:
+        if earlier := self._agents.get(pod["metadata"]["uid"]):
+            kill_group(earlier.process)
+        variables = {
+            "http_proxy": self.services.proxy_for(pod["spec"]["nodeName"]),
+            "GPUFLEET_SERVER_VERSION": self._settings["version"],
+        }
+        agent = self._agents[pod["metadata"]["uid"]] = agent_processes.start(
+            self._client, self._folder, self._processes, pod, variables
+        )
+        self.services.logs[name_of(pod)] = agent.folder / "log"
+
+    def _run_tests(self, pod: Object, node: Object) -> Ending:
+        code, reason, message = gpu_output.test_runner_result(Hardware.of(node), name_of(node) not in self._tested)
+        self._tested.add(name_of(node))
+        if reason:
+            namespace = pod["metadata"]["namespace"]
+            event = {
+                "metadata": {"generateName": "amd-test-runner-"},
+                "involvedObject": {"kind": "Pod", "name": name_of(pod), "namespace": namespace},
+                "source": {"component": "amd-test-runner", "host": name_of(node)},
             }
-            for entry in pod["spec"]["containers"]
-        ]
-        # A pod has no address, so nothing can be dialled through a Service.
+            self._client.create(
+                f"/api/v1/namespaces/{namespace}/events", event | {"reason": reason, "message": message}
+            )
+        return None if code is None else (code, "")
+
+    def _report(self, view: View, pod: Object, endings: Mapping[str, Ending], more: Object | None = None) -> None:
+        now, running = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"), None in endings.values()
+        statuses = []
+        for container in pod["spec"]["containers"]:
+            state: Object = {"running": {}, "terminated": None}
+            if ending := endings[container["name"]]:
+                state = {
+                    "running": None,
+                    "terminated": {"exitCode": ending[0], "message": ending[1], "startedAt": now, "finishedAt": now},
+                }
+            statuses.append(
+                {
+                    "name": container["name"],
+                    "image": container["image"],
+                    "imageID": "",
+                    "restartCount": 0,
+                    "ready": not ending,
+                    "state": state,
+                }
+            )
         status = {
-            "phase": "Running" if running else "Failed" if exit_code else "Succeeded",
+            "phase": "Running"
+            if running
+            else "Failed"
+            if any(ending and ending[0] for ending in endings.values())
+            else "Succeeded",
             "conditions": [
                 {
                     "type": kind,
@@ -88,36 +146,5 @@ class Kubelet:
             ],
             "containerStatuses": statuses,
         }
-        self._client.patch(f"{view.path(pod)}/status", {"status": status})
-
-    def _run_agent(self, pod: Object) -> _Agent:
-        """From the ConfigMap in the cluster, with its own ServiceAccount's token and none of our packages."""
-        metadata, container = pod["metadata"], pod["spec"]["containers"][0]
-        api = f"/api/v1/namespaces/{metadata['namespace']}"
-        folder = self._folder / "pods" / metadata["name"]
-        (folder / "agents").mkdir(parents=True, exist_ok=True)
-        source = next(volume["configMap"]["name"] for volume in pod["spec"]["volumes"] if "configMap" in volume)
-        for name, text in self._client.get(f"{api}/configmaps/{source}")["data"].items():
-            (folder / "agents" / name).write_text(text, encoding="utf-8")
-        request = {"spec": {"expirationSeconds": 30 * 24 * 3600}}
-        token = self._client.create(f"{api}/serviceaccounts/{pod['spec']['serviceAccountName']}/token", request)
-        (folder / "token").write_text(token["status"]["token"])
-        (folder / "ca.crt").write_bytes((self._folder / "credentials" / "ca.crt").read_bytes())
-        environment = {entry["name"]: entry.get("value", "") for entry in container.get("env", ())} | {
-            "KUBERNETES_SERVICE_HOST": LOOPBACK,
-            "KUBERNETES_SERVICE_PORT": (self._folder / "port").read_text(),
-            "GPUFLEET_CREDENTIALS": str(folder),
-            "GPUFLEET_TERMINATION_LOG": str(folder / "termination-log"),
-            "LD_LIBRARY_PATH": os.environ.get("LD_LIBRARY_PATH", ""),
-        }
-        command = [sys.executable, "-S", *container["command"][1:]]
-        return _Agent(self._processes.start(command, folder / "log", cwd=folder, env=environment), folder)
-
-    @staticmethod
-    def _has_stopped(agent: _Agent, pod: Object) -> bool:
-        if agent.stopping_since is None:
-            agent.stopping_since = time.monotonic()
-            agent.process.terminate()
-        if time.monotonic() - agent.stopping_since > pod["metadata"].get("deletionGracePeriodSeconds", 0):
-            agent.process.kill()
-        return agent.process.poll() is not None
+        self._client.patch(f"{view.path(pod)}/status", {"status": status | (more or {})})
+        self._endings[pod["metadata"]["uid"]] = dict(endings)

@@ -1,8 +1,10 @@
 """Simulated nodes. Each starts with only what its platform gives, and a note of the hardware in it."""
 
 import json
+import uuid
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
+from functools import lru_cache
 from itertools import cycle
 
 from ..agents.kube import Object, annotations_of
@@ -35,7 +37,12 @@ class Hardware:
 
     @classmethod
     def of(cls, node: Object) -> "Hardware":
-        return cls(**json.loads(annotations_of(node).get(HARDWARE, "{}")))
+        return _parsed(annotations_of(node).get(HARDWARE, "{}"))
+
+
+@lru_cache(maxsize=1024)
+def _parsed(text: str) -> Hardware:
+    return Hardware(**json.loads(text))
 
 
 def for_cluster(facts: Facts) -> list[Object]:
@@ -56,7 +63,6 @@ def for_pool(facts: Facts, pool: PoolFacts) -> Iterator[Object]:
     platform_plugin = pool.device_plugin == "platform"
     # The user follows the plan's prerequisites, and on GKE those turn the platform's driver off too.
     without_plugin = image.device_plugin == "platform" and not platform_plugin
-    nic_driver = pool.spec.fabric.driver.source or ("operator" if pool.fabric in ("infiniband", "roce") else "host")
     machines = cycle(pool.machines or [None])
     for number in range(max(pool.spec.nodes.min, 1)):
         machine = next(machines)
@@ -73,7 +79,7 @@ def for_pool(facts: Facts, pool: PoolFacts) -> Iterator[Object]:
             nic=pool.fabric if pool.platform == "metal" or (row and row.nics) else "none",
             nics=pool.nics_on(machine) or gpus,
             host_driver=pool.driver == "host" and not (without_plugin and image.driver_installer),
-            host_nic_driver=nic_driver == "host",
+            host_nic_driver=pool.nic_driver == "host",
             host_toolkit=image.host_toolkit,
             platform_plugin=platform_plugin,
             os=image.release_id,
@@ -81,6 +87,9 @@ def for_pool(facts: Facts, pool: PoolFacts) -> Iterator[Object]:
         labels = pool.selector | (image.without_plugin_labels if without_plugin else {})
         labels |= {"node.kubernetes.io/instance-type": machine} if machine else {}
         taints = [taint for taint in pool.taints if taint != HAMI_TAINT or str(taint) in pool.spec.taints]
+        if pool.intake_taint and facts.config.intake:
+            labels, taints = labels | {facts.config.intake.role_label: "staging"}, [*taints, pool.intake_taint]
+        labels |= {"nvidia.com/gpu.clique": "rack.0"} if pool.accelerator.multi_node_nvlink else {}
         yield _node(facts, f"{pool.slug}-{number}", labels, taints, hardware, pool.accelerator.arch, image.title)
 
 
@@ -113,6 +122,8 @@ def _node(
             "conditions": [{"type": "Ready", "status": "True"}],
             "nodeInfo": {
                 "kubeletVersion": f"v{facts.config.kubernetes.removeprefix('v')}",
+                "bootID": "first",
+                "systemUUID": str(uuid.uuid5(uuid.NAMESPACE_DNS, name)),
                 "osImage": os,
                 "architecture": arch,
                 "operatingSystem": "linux",

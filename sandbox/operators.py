@@ -127,7 +127,11 @@ def _amd(view: View, config: Object) -> Iterator[Object]:
             dig(spec, "devicePlugin.enableDevicePlugin", True),
             "devicePlugin.devicePluginTolerations",
         ),
-        ("exporter", dig(spec, "metricsExporter.enable"), "metricsExporter.tolerations"),
+        (
+            "exporter" if for_gpus else "nic-exporter",
+            dig(spec, "metricsExporter.enable"),
+            "metricsExporter.tolerations",
+        ),
         ("config-manager", dig(spec, "configManager.enable"), "configManager.configManagerTolerations"),
         ("cni-plugins", dig(spec, "secondaryNetwork.cniPlugins.enable"), "secondaryNetwork.cniPlugins.tolerations"),
     ]

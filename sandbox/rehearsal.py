@@ -12,12 +12,13 @@ from ..agents.kube import ApiError, Object
 from ..components.planning import Planned, plan_config
 from ..config.plan import Plan
 from ..config.values import Values
-from . import charts, inspection, toolchain
+from . import charts, inspection, stand_ins, toolchain
 from .environment import CHARTS, Sandbox
 from .errors import SandboxError
 from .toolchain import Progress
 
 MOST_NODES = 4
+_WAIT_SECONDS = 30
 UP = ("up", "--yes", "--skip-preview", "--policy-pack", "policies")
 
 
@@ -28,6 +29,7 @@ class Report:
     changes_on_second_up: int | None = None
     pods: list[Object] = field(default_factory=list)
     nodes: list[Object] = field(default_factory=list)
+    validation: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     shell: list[str] = field(default_factory=list)
     """With --keep, the lines that point a shell at the sandbox."""
@@ -38,11 +40,22 @@ class Report:
 
 
 def scaled_down(planned: Planned, most_nodes: int) -> Values:
-    """The stack's config, with pools that a small machine can simulate."""
-    cluster = planned.accepted().config.model_dump(mode="json", by_alias=True, exclude_unset=True)
-    for pool in cluster["pools"].values():
-        if pool.get("nodes", {}).get("min", 1) > most_nodes:
-            pool["nodes"]["min"] = most_nodes
+    """The stack's config, with sizes and waits that a small machine can simulate."""
+    config = planned.accepted().config
+    cluster = config.model_dump(mode="json", by_alias=True, exclude_unset=True, exclude={"cluster_uid"})
+    for name, pool in config.pools.items():
+        # The checks across nodes need two.
+        least = 2 if config.validation.performance.enabled and pool.nodes.max != 1 else 0
+        cluster["pools"][name]["nodes"] = {"min": max(min(pool.nodes.min, most_nodes), least), "max": pool.nodes.max}
+    if config.validation.enabled:
+        cluster["validation"] = cluster.get("validation", {}) | {
+            "waitSeconds": min(config.validation.wait_seconds, _WAIT_SECONDS)
+        }
+        cluster["validation"].get("performance", {}).pop("pools", None)
+    if config.intake:
+        cluster["intake"]["duration"] = "1s"
+    for chart in cluster.get("charts", {}).values():
+        chart.pop("adopt", None)
     return cluster
 
 
@@ -61,6 +74,7 @@ def sandbox_for(
         kinds = charts.provide(sandbox, planned.plan, chart_folder, progress)
         sandbox.write_stack(cluster)
         _install_existing(sandbox, planned.plan, progress)
+        _stand_in_for_management(sandbox, planned.plan)
         yield sandbox, kinds
 
 
@@ -72,6 +86,7 @@ def rehearse(planned: Planned, chart_folder: Path | None, keep: bool, most_nodes
                 _play(sandbox, cluster, report, progress)
                 if not keep and not report.problems:
                     progress("pulumi destroy")
+                    sandbox.check(sandbox.pulumi("state", "unprotect", "--all", "--yes"), "`pulumi state unprotect`")
                     sandbox.check(sandbox.pulumi("destroy", "--yes", "--skip-preview"), "`pulumi destroy`")
             except SandboxError as error:
                 report.problems.append(str(error))
@@ -96,13 +111,18 @@ def _play(sandbox: Sandbox, cluster: Values, report: Report, progress: Progress)
 
     facts = plan_config(cluster).accepted()
     progress("pulumi up, with the policy pack")
-    first = sandbox.pulumi(*UP, on_line=show_releases)
+    with sandbox.watched(lambda: inspection.is_stuck(sandbox.client)):
+        first = sandbox.pulumi(*UP, on_line=show_releases)
     found = inspection.inspect(sandbox.client, facts) if first.code else inspection.once_settled(sandbox.client, facts)
     report.pods, report.nodes = found.pods, found.nodes
     report.created = changes(sandbox).get("create", 0)
     if first.code:
         raise SandboxError(f"`pulumi up` failed:\n{_diagnostics(first.output)}")
     report.problems += found.problems
+    report.validation = re.findall(r"(?m)^\s+(?:warning: |info: )?(Pool .*)$", _diagnostics(first.output))
+    if facts.config.intake:
+        progress("pulumi up once more, as intake has changed nodes that validation then looks at")
+        sandbox.check(sandbox.pulumi(*UP), "`pulumi up` after intake")
     progress("pulumi up again, which must change nothing")
     sandbox.check(sandbox.pulumi(*UP), "The second `pulumi up`")
     report.changes_on_second_up = sum(changes(sandbox).values())
@@ -124,7 +144,22 @@ def _install_existing(sandbox: Sandbox, plan: Plan, progress: Progress) -> None:
             sandbox.tools.program("helm"),
             "install",
             release.name,
-            f"{CHARTS}/{release.chart}-{release.version}.tgz",
+            f"{CHARTS}/{release.archive}",
         ]
         command += ["--namespace", release.namespace, "--create-namespace", "--no-hooks", "--values", str(values)]
         sandbox.check(sandbox.run([*command, "--server-side=false"]), f"Installing the existing {release.name}")
+
+
+def _stand_in_for_management(sandbox: Sandbox, plan: Plan) -> None:
+    """The one cluster plays the management cluster too. Nothing acts on its objects."""
+    for manifest in (item.manifest for item in plan.objects if item.in_management):
+        sandbox.client.ensure("/api/v1/namespaces", {"metadata": {"name": manifest["metadata"]["namespace"]}})
+        group, _, version = manifest["apiVersion"].rpartition("/")
+        if group:
+            entry = {
+                "name": f"{manifest['kind'].lower()}s.{group}",
+                "kind": manifest["kind"],
+                "scope": "Namespaced",
+                "versions": [version],
+            }
+            sandbox.client.ensure("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", stand_ins.crd(entry))

@@ -6,21 +6,25 @@ import time
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from ..agents.kube import ApiError, Client, Object, annotations_of, change_node
+from ..agents.kube import ApiError, Client, Object, annotations_of
+from ..agents.nodes import change_node, offers
+from ..components.lifecycle import provisioning
 from ..config.values import dig
-from . import devices, operators
+from . import controllers, devices, operators
 from .cluster_view import View, Watcher
+from .control_plane import LOOPBACK
+from .controllers import Action
 from .kubelet import Kubelet
 
 CUSTOM_KINDS = frozenset(
     {
         *("ClusterPolicy", "NVIDIADriver", "NicClusterPolicy", "DeviceConfig", "NetworkConfig"),
         *("SriovNetworkNodePolicy", "SriovNetwork", "SriovIBNetwork", "IPPool", "NetworkAttachmentDefinition"),
-        *("ClusterTrainingRuntime", "Skyhook"),
+        *("ClusterTrainingRuntime", "Skyhook", "PodMonitor", "PrometheusRule", "Certificate", "Issuer"),
+        *("ComputeDomain", "PodGroup", "WorkflowTemplate", *provisioning.KINDS),
     }
 )
 _DIGEST = "sandbox.gpufleet/digest"
-Action = Callable[[], object]
 
 
 class Simulator:
@@ -35,8 +39,8 @@ class Simulator:
             time.sleep(0.05)
             self._watcher.changed.clear()
             view = self._watcher.view()
-            self._kubelet.forget_missing(view)
-            for action in (*self._operators(view), *self._nodes(view), *self._cluster_services(view)):
+            self._kubelet.look_at(view)
+            for action in (*self._operators(view), *self._nodes(view), *controllers.actions(self._client, view)):
                 try:
                     action()
                 except ApiError as error:
@@ -52,11 +56,17 @@ class Simulator:
 
     def _sync_node(self, view: View, node: Object) -> None:
         change_node(self._client, node, partial(devices.node_changes, view))
-        offered = {name: str(count) for name, count in devices.resources(view, node).items()}
+        offered = {name: count for name, count in devices.resources(view, node).items() if count}
         # As with a real kubelet, a resource whose plugin is gone stays listed, at zero.
-        wanted = {name: "0" for name in node["status"].get("allocatable", {}) if "/" in name} | offered
-        if not wanted.items() <= node["status"].get("allocatable", {}).items():
-            self._client.patch(f"{view.path(node)}/status", {"status": {"capacity": wanted, "allocatable": wanted}})
+        wanted = {name: "0" for name in node["status"].get("allocatable", {}) if "/" in name}
+        wanted |= {name: str(count) for name, count in offered.items()}
+        if offers(node) != offered or "addresses" not in node["status"]:
+            kubelet = {"kubeletEndpoint": {"Port": self._kubelet.services.kubelet_port}}
+            status = {"capacity": wanted, "allocatable": wanted, "daemonEndpoints": kubelet}
+            self._client.patch(
+                f"{view.path(node)}/status",
+                {"status": status | {"addresses": [{"type": "InternalIP", "address": LOOPBACK}]}},
+            )
 
     def _operators(self, view: View) -> Iterator[Action]:
         yield partial(self._sync_operands, view)
@@ -92,40 +102,8 @@ class Simulator:
                 if dig(item, "status.state") != state:
                     self._client.patch(f"{view.path(item)}/status", {"status": {"state": state}})
 
-    def _cluster_services(self, view: View) -> Iterator[Action]:
-        """Stand in for what would otherwise wait on a pod or a cloud."""
-        patch = self._client.patch
-        for service in view.live("APIService"):
-            if service["spec"].get("service"):
-                local = {"service": None, "caBundle": None, "insecureSkipTLSVerify": False}
-                yield partial(patch, view.path(service), {"spec": local})
-        for crd in view.live("CustomResourceDefinition"):
-            if dig(crd, "spec.conversion.strategy") == "Webhook":
-                yield partial(patch, view.path(crd), {"spec": {"conversion": {"strategy": "None", "webhook": None}}})
-        for service in view.live("Service"):
-            if service["spec"].get("type") == "LoadBalancer" and not dig(service, "status.loadBalancer.ingress"):
-                yield partial(
-                    patch,
-                    f"{view.path(service)}/status",
-                    {"status": {"loadBalancer": {"ingress": [{"hostname": "localhost"}]}}},
-                )
-        for claim in view.live("PersistentVolumeClaim"):
-            if not claim["spec"].get("volumeName"):
-                yield partial(self._client.create, "/api/v1/persistentvolumes", _volume_for(claim))
-
 
 def is_rolled_out(daemon_set: Object) -> bool:
     status = daemon_set["status"]
     counts = {status.get(name, 0) for name in ("desiredNumberScheduled", "numberReady", "updatedNumberScheduled")}
     return status.get("observedGeneration") == daemon_set["metadata"]["generation"] and len(counts) == 1
-
-
-def _volume_for(claim: Object) -> Object:
-    spec = {
-        "capacity": claim["spec"]["resources"]["requests"],
-        "accessModes": claim["spec"]["accessModes"],
-        "storageClassName": claim["spec"].get("storageClassName", ""),
-        "claimRef": {key: claim["metadata"][key] for key in ("namespace", "name", "uid")},
-        "csi": {"driver": "sandbox.gpufleet", "volumeHandle": claim["metadata"]["uid"]},
-    }
-    return {"metadata": {"name": f"volume-{claim['metadata']['uid']}"}, "spec": spec}

@@ -14,3 +14,4 @@ config:
         nodes: 18
         fabric:
           driver: {upgrade: rolling}
+    validation: {conformance: true, performance: true}

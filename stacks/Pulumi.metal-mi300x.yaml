@@ -13,3 +13,9 @@ config:
         taints: ["amd.com/gpu=present:NoSchedule"]
         nodes: 2
         fabric: {kind: ainic, count: 8}
+    validation:
+      conformance: true
+      performance: true
+      schedule: {cron: "0 3 * * *", checks: [gpu-stress, rails, all-reduce-node]}
+    remediation: {maxParallel: 1}
+    addons: [argo-workflows]

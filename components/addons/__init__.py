@@ -1,19 +1,25 @@
 """Optional charts. A plain one is a catalog row; those below also take values or objects from the stack."""
 
+from collections.abc import Collection
+
 from ...config import tables
 from ...config.facts import Facts
 from ..part import Part
-from . import metrics, node_tuning, trainer
+from . import metrics, node_tuning, pipeline, trainer
 
 _LAYERS = {metrics.ADAPTER: metrics.adapter_layers, metrics.STORAGE: metrics.storage_layers}
-_OBJECTS = {trainer.CHART: trainer.add_runtimes, node_tuning.CHART: node_tuning.add_tuning}
+_OBJECTS = {
+    trainer.CHART: trainer.add_runtimes,
+    node_tuning.CHART: node_tuning.add_tuning,
+    pipeline.CHART: pipeline.add_pipelines,
+}
 
 
-def plan(facts: Facts) -> Part:
+def plan(facts: Facts, needed: Collection[str]) -> Part:
     part = Part("addons", facts)
     for key, row in tables.charts().items():
-        if row.addon and key in facts.config.addons:
+        if row.addon and (key in facts.config.addons or key in needed):
             part.release(key, _LAYERS[key](part) if key in _LAYERS else ())
-            if key in _OBJECTS:
+            if key in _OBJECTS and key in facts.config.addons:
                 _OBJECTS[key](part)
     return part

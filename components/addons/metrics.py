@@ -9,7 +9,11 @@ from ..part import Part, layer
 ADAPTER = "prometheus-adapter"
 STORAGE = "k8s-ephemeral-storage-metrics"
 POWER = "gpu_power_watts"
-_METRICS = {"gpu_utilization": vocabulary.UTILIZATION, "gpu_memory_used_bytes": vocabulary.MEMORY_USED, POWER: vocabulary.POWER}
+_METRICS = {
+    "gpu_utilization": vocabulary.UTILIZATION,
+    "gpu_memory_used_bytes": vocabulary.MEMORY_USED,
+    POWER: vocabulary.POWER,
+}
 
 
 def adapter_layers(part: Part) -> list[Layer]:

@@ -10,7 +10,7 @@ from ...config.values import Values, without_empty
 from ...config.versions import parse
 from .. import manifests
 from ..part import Part, pools_layer
-from . import exporters
+from . import exporters, remediation
 
 CHART = "amd-gpu-operator"
 API_VERSION = "amd.com/v1alpha1"
@@ -28,9 +28,8 @@ def add(part: Part) -> None:
     pools = part.facts.of("amd")
     building = [pool for pool in pools if pool.driver == "operator" or pool.fabric == "ainic"]
     why = "KMM builds drivers, and the network operator needs its CRDs" if building else "No driver is built"
-    release = part.release(
-        CHART, [pools_layer(building or pools, why, {"kmm": dict.fromkeys(("enabled", "watch"), bool(building))})]
-    )
+    kmm = pools_layer(building or pools, why, {"kmm": dict.fromkeys(("enabled", "watch"), bool(building))})
+    release = part.release(CHART, [kmm, *remediation.chart_layers(part)])
     if switched_on(CHART, release.version, release.values, "kmm.enabled"):
         part.needed_charts.add("cert-manager")
     metrics = exporters.amd_config(release.namespace)
@@ -38,6 +37,9 @@ def add(part: Part) -> None:
     for pool in pools:
         spec, after = _device_config(pool, release.version), [CHART, metrics_id]
         spec["metricsExporter"]["config"] = {"name": metrics["metadata"]["name"]}
+        if pool.is_repaired:
+            spec["remediationWorkflow"], mapping = remediation.workflow(part, pool, release.namespace, release.version)
+            after.append(mapping)
         if pool.sharing == "partition":
             name = f"{pool.slug}-partitions"
             after.append(part.object(_partition_profiles(pool, name, release.namespace), "The pool's partition layout"))
@@ -46,7 +48,7 @@ def add(part: Part) -> None:
                     "enable": True,
                     "image": f"docker.io/rocm/device-config-manager:{release.version}",
                     "config": {"name": name},
-                    "configManagerTolerations": scheduling.tolerations(pool.taints),
+                    "configManagerTolerations": scheduling.tolerations(pool.operand_taints),
                 }
             )
         manifest = manifests.resource(API_VERSION, "DeviceConfig", pool.slug, release.namespace, spec=spec)
@@ -82,7 +84,7 @@ def driver_spec(pool: PoolFacts, driver: Driver, managed: bool, default_version:
 
 def operands(pool: PoolFacts, *, plugin: object, labeller: object, exporter: object, utilities: object) -> Values:
     """The operands that both of AMD's resources have, each with its image and its own tolerations key."""
-    tolerations = scheduling.tolerations(pool.taints)
+    tolerations = scheduling.tolerations(pool.operand_taints)
     return {
         "commonConfig": {
             "initContainerImage": str(tables.image("amd-init")),

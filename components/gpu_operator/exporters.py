@@ -1,4 +1,4 @@
-"""What the vendors' exporters are told to measure. It is set even with monitoring off, so that no switch restarts them."""
+"""What the vendors' exporters are told to measure. It is set with monitoring off too, so no switch restarts them."""
 
 import json
 
@@ -22,7 +22,9 @@ NVLINK_REPLAY_ERROR_COUNT_TOTAL NVLINK_RECOVERY_ERROR_COUNT_TOTAL
 
 
 def dcgm_layer() -> Layer:
-    fields = [(name, "gauge") for name in _GAUGES.split()] + [(f"FI_DEV_{name}", "counter") for name in _COUNTERS.split()]
+    fields = [(name, "gauge") for name in _GAUGES.split()] + [
+        (f"FI_DEV_{name}", "counter") for name in _COUNTERS.split()
+    ]
     rows = [f"DCGM_{name}, {kind}, {name}" for name, kind in (*fields, ("FI_DRIVER_VERSION", "label"))]
     config = {"create": True, "name": "dcgm-metrics", "data": "\n".join(rows)}
     why = "The ECC, XID, throttling and NVLink counters are off by default, and a list replaces the default one"
@@ -35,4 +37,6 @@ def amd_config(namespace: str) -> Values:
         # Otherwise one fatal record keeps a GPU unhealthy for ever, repaired or not.
         "GPUConfig": {"HealthThresholds": {"GPU_CPER_MAX_AGE": "24h"}},
     }
-    return manifests.resource("v1", "ConfigMap", "metrics-exporter", namespace, data={"config.json": json.dumps(config)})
+    return manifests.resource(
+        "v1", "ConfigMap", "metrics-exporter", namespace, data={"config.json": json.dumps(config)}
+    )

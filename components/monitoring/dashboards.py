@@ -60,7 +60,10 @@ def _gpus() -> list[Panel]:
 
 def _fabric() -> list[Panel]:
     return [
-        *(Panel(entry.title, _chosen(entry.record, 3), entry.unit, "{{node}} {{nic}}") for entry in names.nic_quantities()),
+        *(
+            Panel(entry.title, _chosen(entry.record, 3), entry.unit, "{{node}} {{nic}}")
+            for entry in names.nic_quantities()
+        ),
         *(panel for panel in _rolled_up("node", 3) if "XGMI" in panel.title),
     ]
 
@@ -75,11 +78,18 @@ def _sharing() -> list[Panel]:
     of_those_pods = f"and on ({holder}) ({granted})"
     by_card, by_pod = "{{node}} {{device_uuid}}", "{{namespace}}/{{pod}}"
     return [
-        Panel("Pods per card", f"count by (node, gpu) ({_chosen(names.ALLOCATION, 3)})", "short", "{{node}} GPU {{gpu}}"),
+        Panel(
+            "Pods per card", f"count by (node, gpu) ({_chosen(names.ALLOCATION, 3)})", "short", "{{node}} GPU {{gpu}}"
+        ),
         Panel("HAMi: slots taken", on_chosen_nodes(f"max by ({card}) (hami_gpu_shared_count)"), "short", by_card),
         Panel("HAMi: share of memory given out", on_chosen_nodes(f"{given} / {limit}"), "percentunit", by_card),
         Panel("HAMi: memory given to pods", f"sum by ({holder}) ({granted})", "bytes", by_pod),
-        Panel("HAMi: memory used by pods", f"sum by ({holder}) (hami_vgpu_memory_used_bytes) {of_those_pods}", "bytes", by_pod),
+        Panel(
+            "HAMi: memory used by pods",
+            f"sum by ({holder}) (hami_vgpu_memory_used_bytes) {of_those_pods}",
+            "bytes",
+            by_pod,
+        ),
     ]
 
 
@@ -94,7 +104,9 @@ def all_dashboards() -> list[Values]:
 
 
 def _dashboard(uid: str, title: str, depth: int, panels: Sequence[Panel]) -> Values:
-    variables: list[Values] = [{"type": "datasource", "name": "datasource", "label": "Prometheus", "query": "prometheus"}]
+    variables: list[Values] = [
+        {"type": "datasource", "name": "datasource", "label": "Prometheus", "query": "prometheus"}
+    ]
     for level, name in enumerate(_VARIABLES[:depth]):
         variables.append(
             {

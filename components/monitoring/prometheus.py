@@ -47,7 +47,9 @@ def add(part: Part, more: list[Layer]) -> None:
     if facts.chart(PROMETHEUS).existing:
         for key in (key for key in _OWN_RELEASE_ONLY if key in settings.model_fields_set):
             text = "gpufleet never changes an existing Prometheus, so this has no effect. Remove it."
-            part.report("unused-setting", ("monitoring", type(settings).model_fields[key].alias or key), text, "warning")
+            part.report(
+                "unused-setting", ("monitoring", type(settings).model_fields[key].alias or key), text, "warning"
+            )
         part.release(PROMETHEUS)
         return
     after = []
@@ -81,7 +83,11 @@ def _layers(part: Part) -> Iterator[Layer]:
     values = {
         "fullnameOverride": PROMETHEUS,
         "prometheus.prometheusSpec": spec,
-        "grafana": {"enabled": settings.grafana, "fullnameOverride": "grafana", "admin": {"existingSecret": GRAFANA_SECRET}},
+        "grafana": {
+            "enabled": settings.grafana,
+            "fullnameOverride": "grafana",
+            "admin": {"existingSecret": GRAFANA_SECRET},
+        },
         "crds.upgradeJob.image.kubectl.tag": f"v{version.major}.{version.minor}.0",
     }
     yield layer("monitoring", "The stack's monitoring settings", values)

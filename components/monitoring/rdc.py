@@ -2,6 +2,7 @@
 
 from urllib.parse import urlsplit
 
+from ...config import tables
 from ...config.chart_rows import Exporter
 from ...config.facts import PoolFacts
 from ...config.monitoring_schema import Rdc
@@ -15,8 +16,8 @@ _BUFFER = "/var/lib/gpufleet/fluent-bit"
 _LABELS = {"app.kubernetes.io/component": "rocm-rdc"}
 # RDC skips a name that it does not know, such as ECC_XGMI_WAFL_SEC, without a word.
 _EVERY_SERIES = """
-GPU_UTIL GPU_MEMORY_USAGE GPU_MEMORY_TOTAL POWER_USAGE GPU_TEMP MEMORY_TEMP GPU_CLOCK MEM_CLOCK PCIE_TX PCIE_RX GPU_COUNT
-ECC_XGMI_WAFL_CE ECC_XGMI_WAFL_UE ECC_CORRECT_TOTAL ECC_UNCORRECT_TOTAL
+GPU_UTIL GPU_MEMORY_USAGE GPU_MEMORY_TOTAL POWER_USAGE GPU_TEMP MEMORY_TEMP GPU_CLOCK MEM_CLOCK PCIE_TX PCIE_RX
+GPU_COUNT ECC_XGMI_WAFL_CE ECC_XGMI_WAFL_UE ECC_CORRECT_TOTAL ECC_UNCORRECT_TOTAL
 """
 
 
@@ -48,7 +49,7 @@ def add(part: Part, settings: Rdc) -> None:
             data = {"fluent-bit.conf": _fluent_bit_config(prometheus.url(part, "Fluent Bit"))}
             after.append(part.object(manifests.resource("v1", "ConfigMap", "fluent-bit", namespace, data=data), why))
             notes["gpufleet/digest"] = agent_pods.digest(data)
-            pod["containers"].append(_fluent_bit(str(part.facts.image("fluent-bit")), pool))
+            pod["containers"].append(_fluent_bit(str(tables.image("fluent-bit")), pool))
             pod["volumes"].append({"name": "config", "configMap": {"name": "fluent-bit"}})
             pod["volumes"].append({"name": "buffer", "hostPath": {"path": _BUFFER, "type": "DirectoryOrCreate"}})
         else:
@@ -65,7 +66,7 @@ def add(part: Part, settings: Rdc) -> None:
 
 
 def _fluent_bit(image: str, pool: PoolFacts) -> Values:
-    node = {"name": "NODE", "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}}
+    node = agent_pods.own_field("NODE", "spec.nodeName")
     return {
         "name": "fluent-bit",
         "image": image,

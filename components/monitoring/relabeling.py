@@ -19,7 +19,10 @@ def node_and_pool(pools: Iterable[PoolFacts]) -> list[Values]:
     for pool in pools:
         pairs = sorted(pool.selector.items())
         # An absent label reads as empty, so a selector's empty value needs the proof that the label is there.
-        sources = [_node_label(key) if value else _node_label(key).replace("label_", "labelpresent_", 1) for key, value in pairs]
+        sources = [
+            _node_label(key) if value else _node_label(key).replace("label_", "labelpresent_", 1)
+            for key, value in pairs
+        ]
         match = {"sourceLabels": sources, "regex": ";".join(re.escape(value or "true") for _, value in pairs)}
         steps.append(match | {"targetLabel": "pool", "replacement": pool.name.replace("$", "$$")})
         steps.append(match | {"targetLabel": "vendor", "replacement": pool.vendor})

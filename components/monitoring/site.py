@@ -3,6 +3,7 @@
 import re
 from urllib.parse import urlsplit
 
+from ...config import tables
 from ...config.monitoring_schema import OtherSite, Site
 from ...config.plan import Layer
 from ...config.secrets import PROMETHEUS_PASSWORD, SecretRef
@@ -75,7 +76,11 @@ def add(part: Part, site: Site) -> None:
         f"grafana.{namespace}.svc:80" if with_grafana else None,
         tls=not site.ingress_class,
     )
-    login = {"user": site.user, "password": SecretRef(PROMETHEUS_PASSWORD), "auth": SecretRef(PROMETHEUS_PASSWORD, site.user)}
+    login = {
+        "user": site.user,
+        "password": SecretRef(PROMETHEUS_PASSWORD),
+        "auth": SecretRef(PROMETHEUS_PASSWORD, site.user),
+    }
     certificate, issued = _certificate(part, site, namespace)
     needs = [
         part.object(manifests.resource("v1", "ConfigMap", NAME, namespace, data={"nginx.conf": config}), why),
@@ -84,11 +89,15 @@ def add(part: Part, site: Site) -> None:
         PROMETHEUS,
         *issued,
     ]
-    pod = placement.monitoring(facts).pod_fields() | _pod(str(facts.image("nginx")), certificate)
+    pod = placement.monitoring(facts).pod_fields() | _pod(str(tables.image("nginx")), certificate)
     proxy = manifests.workload("Deployment", NAME, namespace, pod, {"gpufleet/digest": agent_pods.digest(config)})
     running = part.object(proxy, why, needs, runs_on="the monitoring node")
     port = {"name": "web", "port": PORT} | ({} if site.ingress_class else {"nodePort": site.node_port})
-    spec = {"type": "ClusterIP" if site.ingress_class else "NodePort", "selector": manifests.app_labels(NAME), "ports": [port]}
+    spec = {
+        "type": "ClusterIP" if site.ingress_class else "NodePort",
+        "selector": manifests.app_labels(NAME),
+        "ports": [port],
+    }
     # The Deployment before it is already waited for.
     service = manifests.resource("v1", "Service", NAME, namespace, annotations=manifests.NO_WAIT, spec=spec)
     service_id = part.object(service, why, [running])
@@ -115,9 +124,20 @@ def _certificate(part: Part, site: Site, namespace: str) -> tuple[str, list[str]
     if site.issuer:
         part.require(f"The ClusterIssuer {site.issuer}")
     else:
-        after.append(part.object(manifests.resource(api, "Issuer", NAME, namespace, spec={"selfSigned": {}}), "The site names no issuer", after))
+        after.append(
+            part.object(
+                manifests.resource(api, "Issuer", NAME, namespace, spec={"selfSigned": {}}),
+                "The site names no issuer",
+                after,
+            )
+        )
     names = "ipAddresses" if re.fullmatch(r"[0-9.]+", site.host) else "dnsNames"
-    spec = {"secretName": f"{NAME}-tls", "issuerRef": issuer, names: [site.host], "subject": {"organizations": ["gpufleet"]}}
+    spec = {
+        "secretName": f"{NAME}-tls",
+        "issuerRef": issuer,
+        names: [site.host],
+        "subject": {"organizations": ["gpufleet"]},
+    }
     manifest = manifests.resource(api, "Certificate", NAME, namespace, spec=spec)
     return f"{NAME}-tls", [part.object(manifest, "The site's certificate", after)]
 
@@ -155,12 +175,16 @@ def _ingress(site: Site, namespace: str, certificate: str) -> Values:
         "tls": [{"hosts": [site.host], "secretName": certificate}],
         "rules": [{"host": site.host, "http": {"paths": paths}}],
     }
-    return manifests.resource("networking.k8s.io/v1", "Ingress", NAME, namespace, annotations=manifests.NO_WAIT, spec=spec)
+    return manifests.resource(
+        "networking.k8s.io/v1", "Ingress", NAME, namespace, annotations=manifests.NO_WAIT, spec=spec
+    )
 
 
 def nginx_config(prometheus_url: str, grafana: str | None, tls: bool) -> str:
     target = urlsplit(prometheus_url)
-    scratch = "\n    ".join(f"{kind}_temp_path /tmp/{kind};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
+    scratch = "\n    ".join(
+        f"{kind}_temp_path /tmp/{kind};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+    )
     listen = f"listen {PORT};"
     if tls:
         listen = f"""listen {PORT} ssl;

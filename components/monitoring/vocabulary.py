@@ -194,8 +194,20 @@ def quantities() -> tuple[Quantity, ...]:
             _amd("gpu_clock", ',clock_type="memory"') + " * 1e6",
             _rdc("mem_clock"),
         ),
-        quantity("gpufleet:gpu_pcie_receive:bytes_per_second", "PCIe receive", "Bps", _nvidia_slices("PROF_PCIE_RX_BYTES"), _rdc("pcie_rx")),
-        quantity("gpufleet:gpu_pcie_transmit:bytes_per_second", "PCIe transmit", "Bps", _nvidia_slices("PROF_PCIE_TX_BYTES"), _rdc("pcie_tx")),
+        quantity(
+            "gpufleet:gpu_pcie_receive:bytes_per_second",
+            "PCIe receive",
+            "Bps",
+            _nvidia_slices("PROF_PCIE_RX_BYTES"),
+            _rdc("pcie_rx"),
+        ),
+        quantity(
+            "gpufleet:gpu_pcie_transmit:bytes_per_second",
+            "PCIe transmit",
+            "Bps",
+            _nvidia_slices("PROF_PCIE_TX_BYTES"),
+            _rdc("pcie_tx"),
+        ),
         quantity(
             "gpufleet:gpu_pcie_bandwidth:bytes_per_second",
             "PCIe bandwidth",
@@ -275,10 +287,30 @@ def nic_quantities() -> tuple[Quantity, ...]:
 
     port = "node_infiniband_port_data_{}_bytes_total"
     return (
-        Quantity("gpufleet:nic_receive:bytes_per_second", "NIC receive", "Bps", (rate("lif_name", "eth_rx_bytes"), rate("device", port.format("received")))),
-        Quantity("gpufleet:nic_transmit:bytes_per_second", "NIC transmit", "Bps", (rate("lif_name", "eth_tx_bytes"), rate("device", port.format("transmitted")))),
-        Quantity("gpufleet:rdma_receive:packets_per_second", "RDMA packets received", "pps", (rate("rdma_if_name", "rdma_rx_ucast_pkts"), rate("device", "node_infiniband_port_packets_received_total"))),
-        Quantity("gpufleet:rdma_congestion:packets_per_second", "Congestion notices", "pps", (rate("rdma_if_name", "rdma_rx_cnp_pkts"),)),
+        Quantity(
+            "gpufleet:nic_receive:bytes_per_second",
+            "NIC receive",
+            "Bps",
+            (rate("lif_name", "eth_rx_bytes"), rate("device", port.format("received"))),
+        ),
+        Quantity(
+            "gpufleet:nic_transmit:bytes_per_second",
+            "NIC transmit",
+            "Bps",
+            (rate("lif_name", "eth_tx_bytes"), rate("device", port.format("transmitted"))),
+        ),
+        Quantity(
+            "gpufleet:rdma_receive:packets_per_second",
+            "RDMA packets received",
+            "pps",
+            (rate("rdma_if_name", "rdma_rx_ucast_pkts"), rate("device", "node_infiniband_port_packets_received_total")),
+        ),
+        Quantity(
+            "gpufleet:rdma_congestion:packets_per_second",
+            "Congestion notices",
+            "pps",
+            (rate("rdma_if_name", "rdma_rx_cnp_pkts"),),
+        ),
         Quantity(
             NIC_ERRORS,
             "NIC errors",

@@ -57,14 +57,16 @@ t4: {vendor: nvidia, memory: [16]}
 # `partitions` holds the pairs of AMD's default profiles and test recipes; amd-smi on a node is the authority.
 mi210:
   vendor: amd
+  deviceIds: ["740f", "7410"]
   memory: [64]
   virtual: true
   watts: 300
   series: mi2x
   recipes: [gst_single, babel, pbqt_single, pebb_single, iet_single, gpup_single, tst_single]
-mi250: {vendor: amd, memory: [64], gpus: 8, watts: 560, series: mi2x} # four cards, each seen as two devices
+mi250: {vendor: amd, deviceIds: ["740c", "7408"], memory: [64], gpus: 8, watts: 560, series: mi2x} # four cards, each seen as two devices
 mi300x: &mi300
   vendor: amd
+  deviceIds: ["74a1", "74b5"]
   memory: [192]
   gpus: 8
   virtual: true
@@ -72,15 +74,18 @@ mi300x: &mi300
   series: mi3x
   partitions: [spx/nps1, dpx/nps2, qpx/nps1, cpx/nps4, cpx/nps1]
   recipes: [gst_single, babel, pbqt_single, pebb_single, iet_stress, "levels/rvs_level_[1-5]", iet_single, gst_stress, gst_ext, gst_selfcheck]
-  agfhcRecipes: ["*_lvl[1-5]", all_perf, single_pass, thermal, "*_burnin_*", hsio, rochpl_isolation]
+  agfhcRecipes: ["all_lvl[1-5]", "hbm_lvl[1-5]", "gfx_lvl[1-4]", "dma_lvl[1-4]", "pcie_lvl[1-4]", "xgmi_lvl[1-4]", all_perf, single_pass, thermal,
+    all_burnin_4h, all_burnin_12h, all_burnin_24h, hbm_burnin_8h, hbm_burnin_24h, hsio, rochpl_isolation]
 mi325x: &mi325
   <<: *mi300
+  deviceIds: ["74a5", "74b9"]
   memory: [256]
   watts: 1000
   recipes: [gst_single, babel, pbqt_single, pebb_single, iet_stress, "levels/rvs_level_[1-5]"]
 mi350x: &mi350
   <<: *mi325
+  deviceIds: ["75a0", "75b0"]
   memory: [288]
   partitions: [spx/nps1, dpx/nps2, qpx/nps1, cpx/nps2, cpx/nps1]
-  agfhcRecipes: ["*_lvl[1-5]", all_perf, single_pass, thermal]
-mi355x: {<<: *mi350, watts: 1400}
+  agfhcRecipes: ["all_lvl[1-5]", "hbm_lvl[1-5]", "gfx_lvl[1-4]", "dma_lvl[1-4]", "pcie_lvl[1-4]", "xgmi_lvl[1-4]", all_perf, single_pass, thermal]
+mi355x: {<<: *mi350, deviceIds: ["75a3", "75b3"], watts: 1400}

@@ -3,6 +3,7 @@
 #                `tolerations` and `affinity` name another path, or "" where the chart has none
 #   runs         system: off the GPU pools. monitoring: the monitoring node, if there is one. all: every node.
 #                pools, nvidia: those pools. manual: its component decides
+#   labels       those of an operator's Deployment, which validation looks at
 # Each of `exporters` gets a PodMonitor.
 # `needs` brings a chart in and waits for it; `after` only waits. A layer holds when any pool matches its `when`.
 
@@ -11,6 +12,7 @@ node-feature-discovery:
   repo: oci://registry.k8s.io/nfd/charts
   version: 0.19.0
   hostAccess: true
+  pullSecrets: {imagePullSecrets: refs}
   workloads:
     - {name: master, at: master}
     - {name: gc, at: gc}
@@ -29,6 +31,7 @@ cert-manager:
   about: Issues webhook certificates
   repo: oci://quay.io/jetstack/charts
   version: v1.21.1
+  pullSecrets: {global.imagePullSecrets: refs}
   workloads:
     - {name: controller, at: ""}
     - {name: webhook, at: webhook}
@@ -51,6 +54,12 @@ gpu-operator:
   criticalPods: true
   needs: [node-feature-discovery]
   ignoredKeys: [daemonsets.nodeSelector, daemonsets.affinity]
+  essential: true
+  lines: {"24.6": [], "24.9": ["1.24", "1.31"], "25.3": ["1.29", "1.33"], "25.10": ["1.30", "1.35"], "26.3": ["1.32", "1.36"], "26.7": ["1.33", "1.36"]}
+  pullSecrets:
+    {operator.imagePullSecrets: names, validator.imagePullSecrets: names, toolkit.imagePullSecrets: names,
+     devicePlugin.imagePullSecrets: names, dcgm.imagePullSecrets: names, dcgmExporter.imagePullSecrets: names,
+     gfd.imagePullSecrets: names, migManager.imagePullSecrets: names}
   workloads:
     - {name: operator, at: operator, labels: {app.kubernetes.io/component: gpu-operator}}
     - {name: operands, tolerations: daemonsets.tolerations, runs: nvidia, operand: true, defaultTolerates: [nvidia.com/gpu]}
@@ -88,6 +97,8 @@ dra-driver-nvidia-gpu:
   hostAccess: true
   criticalPods: true
   after: [gpu-operator]
+  essential: true
+  pullSecrets: {imagePullSecrets: refs}
   workloads:
     - {name: controller, at: controller}
     - {name: kubelet-plugin, at: kubeletPlugin, runs: manual, privileged: true, narrowByDefault: true}
@@ -102,8 +113,11 @@ network-operator:
   namespace: nvidia-network-operator
   hostAccess: true
   needs: [node-feature-discovery]
+  essential: true
+  lines: {"25.10": [], "26.1": [], "26.4": ["1.31", "1.35"], "26.7": []}
+  pullSecrets: {imagePullSecrets: names, maintenance-operator-chart.imagePullSecrets: refs, sriov-network-operator.imagePullSecrets: names}
   workloads:
-    - {name: operator, at: operator}
+    - {name: operator, at: operator, labels: {app.kubernetes.io/name: network-operator}}
     - {name: maintenance, at: maintenance-operator-chart.operator, enabled: maintenanceOperator.enabled}
     - {name: sriov, at: sriov-network-operator.operator, enabled: sriovNetworkOperator.enabled}
   layers:
@@ -122,6 +136,8 @@ aws-efa-k8s-device-plugin:
   repo: https://aws.github.io/eks-charts
   version: v0.5.30
   namespace: kube-system
+  essential: true
+  pullSecrets: {imagePullSecrets: refs}
   workloads:
     - {name: plugin, at: "", affinity: "", runs: manual, privileged: true, narrowByDefault: true}
 
@@ -133,7 +149,11 @@ amd-gpu-operator:
   namespace: kube-amd-gpu
   hostAccess: true
   needs: [node-feature-discovery]
-  after: [cert-manager]
+  after: [cert-manager, argo-workflows]
+  essential: true
+  lines: {"1.5": ["1.29", "1.36"]}
+  skipsLines: true
+  pullSecrets: {global.imagePullSecrets: refs}
   workloads:
     - name: controller
       at: controllerManager
@@ -141,6 +161,7 @@ amd-gpu-operator:
       labels: {app.kubernetes.io/component: amd-gpu}
     - {name: kmm, at: kmm.controller, tolerations: kmm.controller.manager.tolerations, enabled: kmm.enabled}
     - {name: kmm-webhook, at: kmm.webhookServer, tolerations: kmm.webhookServer.webhookServer.tolerations, enabled: kmm.enabled}
+    - {name: workflows, at: remediation.controller, tolerations: "", enabled: remediation.enabled}
   exporters:
     - {name: amd-gpu, labels: {app.kubernetes.io/name: metrics-exporter}, port: exporter-port, devices: gpus, namesWorkloads: true}
   layers:
@@ -160,8 +181,15 @@ amd-network-operator:
   hostAccess: true
   # Their upgrade hooks share one ClusterRole, so the two operators must never upgrade at once.
   needs: [amd-gpu-operator]
+  essential: true
+  lines: {"1.2": ["1.29", "1.34"]}
+  skipsLines: true
+  pullSecrets: {controllerManager.manager.imagePullSecrets: name}
   workloads:
-    - {name: controller, at: controllerManager, tolerations: controllerManager.manager.tolerations}
+    - name: controller
+      at: controllerManager
+      tolerations: controllerManager.manager.tolerations
+      labels: {app.kubernetes.io/component: amd-nic}
     - {name: multus, runs: manual, privileged: true, enabled: multus.enabled}
   exporters:
     - {name: amd-nic, labels: {app.kubernetes.io/name: metrics-exporter}, port: exporter-port, devices: nics, namesWorkloads: true}
@@ -180,8 +208,9 @@ hami:
   criticalPods: true
   needs: [cert-manager]
   after: [gpu-operator]
+  pullSecrets: {global.imagePullSecrets: names}
   workloads:
-    - {name: scheduler, at: scheduler, affinity: ""}
+    - {name: scheduler, at: scheduler, affinity: "", labels: {app.kubernetes.io/component: hami-scheduler}}
     - name: device-plugin
       selector: devicePlugin.nvidiaNodeSelector
       tolerations: devicePlugin.tolerations
@@ -208,6 +237,7 @@ hami-amd-device-plugin:
   namespace: hami-system
   hostAccess: true
   needs: [hami]
+  pullSecrets: {imagePullSecrets: refs}
   workloads:
     - name: device-plugin
       selector: node_selector
@@ -227,6 +257,7 @@ kube-prometheus-stack:
   version: 88.5.3
   namespace: monitoring
   hostAccess: true
+  pullSecrets: {global.imagePullSecrets: refs}
   workloads:
     - {name: operator, at: prometheusOperator}
     - {name: kube-state-metrics, at: kube-state-metrics}
@@ -257,7 +288,31 @@ kube-prometheus-stack:
       values: {prometheus-node-exporter: {hostNetwork: false}}
     - {why: Its test pod is never run, values: {grafana: {testFramework: {enabled: false}}}}
 
+node-problem-detector:
+  about: Turns GPU faults into node conditions
+  repo: oci://ghcr.io/deliveryhero/helm-charts
+  version: 2.4.1
+  hostAccess: true
+  pullSecrets: {imagePullSecrets: refs}
+  workloads:
+    - {name: detector, at: "", runs: manual, privileged: true}
+
 # Add-ons
+
+argo-workflows:
+  about: Runs pipelines, and owns Argo's CRDs
+  addon: true
+  repo: https://argoproj.github.io/argo-helm
+  version: 1.0.18
+  namespace: argo
+  pullSecrets: {images.pullSecrets: refs}
+  workloads:
+    - {name: controller, at: controller}
+  layers:
+    - why: The full CRDs are applied by a Job that downloads them
+      values: {crds: {full: false}}
+    - why: Nothing is exposed unless asked for, and each pipeline has an account of its own
+      values: {server: {enabled: false}, workflow: {rbac: {create: false}}}
 
 prometheus-adapter:
   about: GPU metrics for autoscaling
@@ -266,6 +321,7 @@ prometheus-adapter:
   version: 5.3.0
   namespace: monitoring
   hostAccess: true
+  pullSecrets: {image.pullSecrets: names}
   workloads:
     - {name: adapter, at: ""}
 
@@ -276,6 +332,7 @@ k8s-ephemeral-storage-metrics:
   version: 1.21.3
   namespace: monitoring
   hostAccess: true
+  pullSecrets: {image.imagePullSecrets: refs}
   workloads:
     - {name: exporter, at: ""}
 
@@ -285,6 +342,7 @@ kubeflow-trainer:
   repo: oci://ghcr.io/kubeflow/charts
   version: 2.3.0
   namespace: kubeflow
+  pullSecrets: {image.pullSecrets: refs, jobset.image.pullSecrets: refs}
   workloads:
     - {name: manager, at: manager}
     - {name: jobset, at: jobset.controller, enabled: jobset.install}
@@ -296,6 +354,7 @@ kai-scheduler:
   repo: oci://ghcr.io/kai-scheduler/kai-scheduler
   version: v0.17.0
   after: [gpu-operator]
+  pullSecrets: {global.imagePullSecrets: names}
   workloads:
     - {name: operator, at: global}
   exporters:
@@ -309,6 +368,7 @@ kueue:
   namespace: kueue-system
   # It looks for the Trainer's CRDs when it starts.
   after: [kubeflow-trainer]
+  pullSecrets: {controllerManager.imagePullSecrets: refs}
   workloads:
     - {name: controller, at: controllerManager, affinity: ""}
 
@@ -321,6 +381,7 @@ nvsentinel:
   hostAccess: true
   needs: [cert-manager]
   after: [gpu-operator]
+  pullSecrets: {global.imagePullSecrets: refs}
   workloads:
     - {name: labeler, selector: global.systemNodeSelector, tolerations: global.systemNodeTolerations, affinity: labeler.affinity}
     - {name: platform-connectors, tolerations: global.tolerations, affinity: platformConnector.affinity, runs: nvidia}
@@ -348,6 +409,7 @@ skyhook-operator:
   version: v0.15.1
   namespace: skyhook
   hostAccess: true
+  pullSecrets: {imagePullSecret: name}
   workloads:
     - {name: controller, selector: controllerManager.selectors, tolerations: controllerManager.tolerations}
   layers:
@@ -363,6 +425,7 @@ aws-ebs-csi-driver:
   version: 2.64.0
   namespace: kube-system
   prerequisite: An IAM role with AmazonEBSCSIDriverPolicy for the ServiceAccount kube-system/ebs-csi-controller-sa
+  pullSecrets: {imagePullSecrets: refs}
   workloads:
     - {name: controller, at: controller}
     # A volume can be mounted on any node, so this one privileged DaemonSet is meant to run everywhere.

@@ -2,7 +2,7 @@
 agent: docker.io/library/python:3.13.7-slim
 pause: registry.k8s.io/pause:3.10
 torch-nvidia: docker.io/pytorch/pytorch:2.13.0-cuda13.0-cudnn9-runtime
-torch-nvidia-arm64: nvcr.io/nvidia/pytorch:25.06-py3
+torch-nvidia-ngc: nvcr.io/nvidia/pytorch:25.06-py3 # also for arm64, and has the NCCL tests
 torch-amd: docker.io/rocm/pytorch:rocm7.0.2_ubuntu24.04_py3.12_pytorch_release_2.8.0
 
 nvidia-driver: nvcr.io/nvidia/driver:580.126.20
@@ -32,3 +32,7 @@ multus: ghcr.io/k8snetworkplumbingwg/multus-cni:v4.2.2
 
 nginx: docker.io/nginxinc/nginx-unprivileged:1.29.8-alpine
 fluent-bit: cr.fluentbit.io/fluent/fluent-bit:5.1.1
+
+amd-smi: docker.io/rocm/dev-ubuntu-24.04:7.0.2
+rccl-tests: docker.io/rocm/roce-workload:ubuntu24_rocm-7.0.2_rccl-7.0.2_anp-v1.2.0_ainic-1.117.5-a-56
+nccl-tests-efa: public.ecr.aws/hpc-cloud/nccl-tests:cuda12.8.1-efa1.43.2-ofiv1.16.3-ncclv2.27.7-1-testsv2.16.9

@@ -1,0 +1,191 @@
+"""The checks of a pool's nodes that only read the API server or Prometheus."""
+
+import json
+import time
+from collections import defaultdict
+from datetime import datetime
+from urllib.parse import urlencode
+from urllib.request import urlopen
+
+from .checking import FAIL, INCONCLUSIVE, PASS, RUN_LABEL, Finding, Findings, Run, verdict_on, wait_for
+from .kube import Client, Object, condition, digest, is_ready, labels_of, name_of
+from .nodes import holds_gpus, offers, selected, taints_of
+
+_PARTITION = "gpufleet/partition"
+_HOLDS = {
+    "ToBeDeletedByClusterAutoscaler": "it is being removed",
+    "karpenter.sh/disrupted": "it is being removed",
+    "cloud.google.com/impending-node-termination": "it is being removed",
+    "amd-dcm": "it is being repartitioned",
+    "amd-gpu-unhealthy": "it is under repair",
+    "gpufleet/quarantined": "it is quarantined",
+}
+_NOT_THE_USERS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/", "node.cilium.io/", "gpufleet/")
+_RUNNING = "status.phase!=Succeeded,status.phase!=Failed"
+
+
+def fingerprint(node: Object) -> list[object]:
+    """A pass holds for as long as this does."""
+    return [node["metadata"]["uid"], node["status"].get("nodeInfo", {}).get("bootID"), is_ready(node), offers(node)]
+
+
+def fleet_digest(nodes: list[Object]) -> str:
+    states = [(fingerprint(node), taints_of(node), node["spec"].get("unschedulable")) for node in nodes]
+    return digest(sorted(map(digest, states)))
+
+
+def held(node: Object, pool: Object) -> str:
+    """Why somebody has taken the node out of service, if they have."""
+    holds = _HOLDS | pool.get("holds", {})
+    reason = next((holds[taint["key"]] for taint in taints_of(node) if taint["key"] in holds), "")
+    if labels_of(node).get(_PARTITION) == "failed":
+        return ""
+    if "deletionTimestamp" in node["metadata"]:
+        return "it is being removed"
+    return reason or ("it is cordoned" if node["spec"].get("unschedulable") else "")
+
+
+def busy(run: Run) -> dict[str, str]:
+    return {
+        pod["spec"].get("nodeName"): f"it is busy with {pod['metadata']['namespace']}/{name_of(pod)}"
+        for pod in run.client.items("/api/v1/pods", fieldSelector=_RUNNING)
+        if holds_gpus(pod) and labels_of(pod).get(RUN_LABEL) != run.job["uid"]
+    }
+
+
+def disagreements(node: Object, pool: Object) -> list[tuple[str, str]]:
+    """Where a node is not as the stack file says: the pool's key, and what was found."""
+    info, found = node["status"].get("nodeInfo", {}), []
+    machine = labels_of(node).get("node.kubernetes.io/instance-type", "")
+    if pool["os"].lower() not in info.get("osImage", "").lower():
+        found.append(("os", f"it runs {info.get('osImage') or 'an unknown OS'}, and the stack says {pool['os']}"))
+    if info.get("architecture") != pool["arch"]:
+        found.append(("accelerator", f"it is {info.get('architecture')}, and the pool's GPUs come with {pool['arch']}"))
+    if pool["machines"] and machine not in pool["machines"]:
+        found.append(
+            ("machine", f"it is a {machine or 'machine of no type'}, and the stack says {', '.join(pool['machines'])}")
+        )
+    actual = {(taint["key"], taint["effect"]): taint.get("value", "") for taint in taints_of(node)}
+    for key, _, effect in pool["taints"]:
+        if (key, effect) not in actual:
+            found.append(("taints", f"it lacks the taint {key}:{effect}, which the stack lists"))
+    for (key, effect), value in actual.items():
+        tolerated = any(
+            (entry["key"], entry["effect"], entry.get("value", value)) == (key, effect, value)
+            for entry in pool["tolerations"]
+        )
+        passing = key.startswith(_NOT_THE_USERS) or key in _HOLDS or key in pool.get("holds", {})
+        if not (tolerated or passing or effect == "PreferNoSchedule"):
+            found.append(("taints", f"it has the taint {key}={value}:{effect}, which the stack does not list"))
+    return found
+
+
+def missing_resources(node: Object, pool: Object) -> list[str]:
+    if not is_ready(node):
+        return [f"it is not Ready ({condition(node, 'Ready').get('message') or 'its kubelet does not report'})"]
+    machine, offered = labels_of(node).get("node.kubernetes.io/instance-type", ""), offers(node)
+    problems = []
+    for name, (count, exactly) in pool["resources"].get(machine, pool["resources"][""]).items():
+        found = offered.get(name, 0)
+        if found < count or (exactly and found != count):
+            problems.append(f"it offers {found} {name}, and {'' if exactly else 'at least '}{count} is required")
+    return problems
+
+
+def unready_operands(client: Client, namespaces: list[str]) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = defaultdict(list)
+    for namespace in namespaces:
+        for pod in client.items(f"/api/v1/namespaces/{namespace}/pods", fieldSelector=_RUNNING):
+            if not is_ready(pod) and any(
+                owner["kind"] == "DaemonSet" for owner in pod["metadata"].get("ownerReferences", ())
+            ):
+                found[pod["spec"].get("nodeName")].append(f"its pod {namespace}/{name_of(pod)} is not ready")
+    return found
+
+
+def settled_nodes(run: Run, failed_before: set[str]) -> list[Object]:
+    """The pool's nodes, once none is left that more time could mend."""
+    pool, started = run.scope, time.monotonic()
+
+    def waits(node: Object, operands: dict[str, list[str]], briefly: bool) -> bool:
+        if labels_of(node).get(_PARTITION) in ("draining", "applying", "verifying"):
+            return True
+        if held(node, pool) or not (missing_resources(node, pool) or operands[name_of(node)]):
+            return False
+        if not is_ready(node):
+            since = condition(node, "Ready").get("lastTransitionTime")
+            return bool(since) and time.time() - datetime.fromisoformat(since).timestamp() < 600
+        # With its driver and plugins up, a node that lacks a card will not find it by waiting.
+        is_up = (
+            pool["wholeGpus"] and offers(node).keys() >= pool["resources"][""].keys() and not operands[name_of(node)]
+        )
+        return briefly or not (is_up or name_of(node) in failed_before)
+
+    def is_settled(nodes: list[Object]) -> bool:
+        briefly = time.monotonic() - started < run.patience(90)
+        operands = unready_operands(run.client, pool["namespaces"])
+        stopped = any(labels_of(node).get(_PARTITION) == "failed" for node in nodes)
+        waiting = [name_of(node) for node in nodes if waits(node, operands, briefly)]
+        if waiting:
+            print(f"Waiting for {len(waiting)} of {len(nodes)} nodes, such as {waiting[0]}")
+        return stopped or not (waiting or (briefly and len(nodes) < pool["min"]))
+
+    return wait_for(lambda: selected(run.client, pool["selector"]), is_settled, run.settings["waitSeconds"])
+
+
+def node_matches(run: Run, _: Object, nodes: list[Object]) -> Findings:
+    for node in nodes:
+        yield name_of(node), verdict_on([text for _, text in disagreements(node, run.scope)], "as the stack says")
+
+
+def resources(run: Run, _: Object, nodes: list[Object]) -> Findings:
+    operands = unready_operands(run.client, run.scope["namespaces"])
+    for node in nodes:
+        offered = ", ".join(f"{count} {name}" for name, count in offers(node).items())
+        yield (
+            name_of(node),
+            verdict_on(missing_resources(node, run.scope) + operands[name_of(node)], f"it offers {offered}"),
+        )
+
+
+def gpu_metrics(run: Run, check: Object, nodes: list[Object]) -> Findings:
+    address, names = (
+        f"{check['prometheus']}/api/v1/query?{urlencode({'query': check['query']})}",
+        set(map(name_of, nodes)),
+    )
+
+    def seen() -> set[str] | str:
+        try:
+            with urlopen(address, timeout=20) as answer:
+                return {series["metric"].get("node") for series in json.load(answer)["data"]["result"]}
+        except (OSError, ValueError, KeyError) as error:
+            return f"Prometheus at {check['prometheus']} gave no answer: {error}"
+
+    found = wait_for(seen, lambda found: isinstance(found, set) and found >= names, run.patience(300))
+    for name in names:
+        if isinstance(found, str):
+            yield name, Finding(INCONCLUSIVE, found)
+        elif name in found:
+            yield name, Finding(PASS, "Prometheus has its GPUs")
+        else:
+            yield name, Finding(FAIL, "Prometheus has no utilisation of its GPUs; look at its exporter's pod")
+
+
+def dra(run: Run, check: Object, nodes: list[Object]) -> Findings:
+    def publishing() -> set[str]:
+        api = next(
+            (api for api in ("v1", "v1beta2", "v1beta1") if run.client.find(f"/apis/resource.k8s.io/{api}")), "v1"
+        )
+        slices = run.client.served(
+            f"/apis/resource.k8s.io/{api}/resourceslices", fieldSelector=f"spec.driver={check['driver']}"
+        )
+        return {item["spec"].get("nodeName") for item in slices}
+
+    found = wait_for(publishing, lambda found: found >= set(map(name_of, nodes)), run.patience(300))
+    for name in map(name_of, nodes):
+        yield (
+            name,
+            verdict_on(
+                [] if name in found else [f"it has no ResourceSlice of {check['driver']}"], "it has its ResourceSlice"
+            ),
+        )

@@ -1,0 +1,90 @@
+"""Reading and changing Nodes."""
+
+import json
+import re
+from collections.abc import Callable, Iterable
+
+from .kube import ApiError, Client, Object, annotations_of, has_ended, label_query, name_of
+
+_GPU = re.compile(r"(nvidia|amd)\.com/(gpu|mig-|[a-z]px_)")
+_SUFFIXES = {"k": 10**3, "M": 10**6, "G": 10**9}
+
+
+def selected(client: Client, selector: dict[str, str]) -> list[Object]:
+    """Without the bulky parts, as an agent may hold thousands."""
+    found = []
+    for node in client.items("/api/v1/nodes", labelSelector=label_query(selector)):
+        node["metadata"].pop("managedFields", None)
+        node.get("status", {}).pop("images", None)
+        found.append(node)
+    return found
+
+
+def offers(node: Object, field: str = "allocatable") -> dict[str, int]:
+    """Its extended resources. The API server writes 1000 as 1k."""
+    amounts = {
+        name: re.fullmatch(r"([0-9]+)([kMG]?)", str(text))
+        for name, text in (node.get("status", {}).get(field) or {}).items()
+    }
+    counts = {
+        name: int(found[1]) * _SUFFIXES.get(found[2], 1) for name, found in amounts.items() if found and "/" in name
+    }
+    return {name: count for name, count in counts.items() if count}
+
+
+def taints_of(node: Object) -> list[Object]:
+    return node.get("spec", {}).get("taints") or []
+
+
+def with_taints(node: Object, remove: Iterable[str] = (), add: Iterable[Object] = ()) -> list[Object]:
+    added = list(add)
+    gone = {*remove, *(taint["key"] for taint in added)}
+    return [taint for taint in taints_of(node) if taint["key"] not in gone] + added
+
+
+def record_of(node: Object, annotation: str) -> Object:
+    try:
+        return dict(json.loads(annotations_of(node).get(annotation, "{}")))
+    except (ValueError, TypeError):
+        return {}
+
+
+def holds_gpus(pod: Object) -> bool:
+    containers = [*pod["spec"].get("initContainers", ()), *pod["spec"]["containers"]]
+    return any(_GPU.match(name) for entry in containers for name in entry.get("resources", {}).get("limits", {}))
+
+
+def evict_pods(client: Client, node: Object, stays_with: str = "") -> list[str]:
+    """Through the eviction API, which honours disruption budgets. Returns the pods that have yet to leave."""
+    left = []
+    for pod in client.items("/api/v1/pods", fieldSelector=f"spec.nodeName={name_of(node)}"):
+        metadata = pod["metadata"]
+        owners = {owner["kind"] for owner in metadata.get("ownerReferences", ())}
+        stays = any(entry.get("key") == stays_with for entry in pod["spec"].get("tolerations", ()))
+        if stays or owners & {"DaemonSet", "Node"} or has_ended(pod):
+            continue
+        left.append(f"{metadata['namespace']}/{metadata['name']}")
+        eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": metadata["name"]}}
+        try:
+            client.create(f"/api/v1/namespaces/{metadata['namespace']}/pods/{metadata['name']}/eviction", eviction)
+        except ApiError as error:
+            if error.status not in (404, 429):
+                raise
+    return left
+
+
+def change_node(client: Client, node: Object, changes: Callable[[Object], Object | None]) -> Object:
+    """Patch a node as it was read, so that nobody's concurrent change is lost. On a conflict, read and try again."""
+    path = f"/api/v1/nodes/{node['metadata']['name']}"
+    while patch := changes(node):
+        patch.setdefault("metadata", {})["resourceVersion"] = node["metadata"]["resourceVersion"]
+        try:
+            return client.patch(path, patch)
+        except ApiError as error:
+            if error.status not in (404, 409):
+                raise
+        fresh = client.find(path)
+        if fresh is None:
+            break
+        node = fresh
+    return node

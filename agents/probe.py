@@ -1,0 +1,187 @@
+"""What a check runs in a GPU container. It only measures and prints; the validation agent judges the log.
+
+One pod of a group leads. The others run its commands, so no image needs sshd or the internet.
+It runs under whichever Python 3 the image has.
+"""
+
+from __future__ import annotations
+
+import glob
+import hmac
+import json
+import os
+import shlex
+import shutil
+import socket
+import socketserver
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+_HERE = Path(__file__).absolute()
+_PORT = int(os.environ.get("PROBE_PORT", "29400"))
+_TOOL_FOLDERS = (
+    "/usr/local/nvidia/bin /opt/rocm/bin /opt/nccl-tests/build /opt/amazon/openmpi/bin /usr/local/mpi/bin "
+    "/root/rccl-tests/build /root/ompi/install/bin"
+)
+_END = b"\0exit "
+
+
+def tool(*names: str) -> str:
+    path = os.pathsep.join([os.environ.get("PATH", os.defpath), *_TOOL_FOLDERS.split()])
+    found = next(filter(None, (shutil.which(name, path=path) for name in names)), None)
+    if found is None:
+        sys.exit(f"probe: missing {names[0]}")
+    return found
+
+
+def smi(spec: dict[str, Any], _: list[str]) -> int:
+    if spec["vendor"] == "amd":
+        return subprocess.call([tool("amd-smi"), "static", "--asic", "--driver"])
+    return subprocess.call([tool("nvidia-smi"), "--query-gpu=name,driver_version", "--format=csv,noheader"])
+
+
+def isolation(*_: object) -> int:
+    print("devices:", *glob.glob("/dev/nvidia[0-9]*"), *glob.glob("/dev/kfd"), *glob.glob("/dev/dri/render*"))
+    return 0
+
+
+def memory_limit(spec: dict[str, Any], _: list[str]) -> int:
+    import torch  # pyright: ignore[reportMissingImports]
+
+    for name, mebibytes in (("within", spec["mebibytes"] // 2), ("beyond", spec["mebibytes"] * 5 // 4)):
+        try:
+            torch.zeros(mebibytes * 2**20, dtype=torch.uint8, device="cuda")
+            print(f"{name}: granted")
+        except torch.cuda.OutOfMemoryError:
+            print(f"{name}: refused")
+        torch.cuda.empty_cache()
+    return 0
+
+
+def all_reduce(spec: dict[str, Any], peers: list[str]) -> int:
+    hosts = ",".join(f"{host}:{spec['gpus']}" for host in (os.environ["POD_IP"], *peers))
+    agent = f"{sys.executable} {_HERE} rsh"
+    # Open MPI 4 and 5 name these differently. MPI itself only sets the run up, so it stays off the fabric.
+    variables = {
+        "OMPI_MCA_plm_rsh_agent": agent,
+        "PRTE_MCA_plm_ssh_agent": agent,
+        "OMPI_MCA_plm_rsh_no_tree_spawn": "1",
+        "PRTE_MCA_plm_ssh_no_tree_spawn": "1",
+        "OMPI_MCA_routed": "direct",
+    }
+    interface = os.environ.get("NCCL_SOCKET_IFNAME", "eth0")
+    command = [tool("mpirun"), "--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "--host", hosts]
+    command += ["-np", str(spec["gpus"] * (len(peers) + 1)), "--mca", "pml", "ob1", "--mca", "btl", "tcp,self"]
+    command += ["--mca", "btl_tcp_if_include", interface, "--mca", "oob_tcp_if_include", interface]
+    command += [
+        tool("all_reduce_perf_mpi", "all_reduce_perf"),
+        "-b",
+        "8",
+        "-e",
+        str(spec["size"]),
+        "-f",
+        "2",
+        "-g",
+        "1",
+    ]
+    return subprocess.call(command, env={**os.environ, **variables})
+
+
+def list_rails(spec: dict[str, Any]) -> list[str]:
+    """The active RDMA devices of the fabric that this pod may use, in the order of their PCI addresses."""
+    rails = []
+    for device in sorted(Path(os.environ.get("PROBE_SYSFS", "/sys/class/infiniband")).glob("*"), key=os.path.realpath):
+        facts = [
+            (device / name).read_text().strip() for name in ("device/vendor", "ports/1/link_layer", "ports/1/state")
+        ]
+        verbs = [Path("/dev/infiniband", path.name) for path in device.glob("device/infiniband_verbs/*")]
+        if facts[:2] == [spec["nicVendor"], spec["link"]] and "ACTIVE" in facts[2] and all(map(Path.exists, verbs)):
+            rails.append(device.name)
+    return rails
+
+
+def rails(spec: dict[str, Any], peers: list[str]) -> int:
+    def remote(command: list[str]) -> list[str]:
+        return [sys.executable, str(_HERE), "rsh", peers[0], " ".join(map(shlex.quote, command))]
+
+    own = list_rails(spec)
+    theirs = subprocess.check_output(remote([sys.executable, str(_HERE), "list-rails"]), text=True).split()
+    print(f"rails: {len(own)} {len(theirs)}", flush=True)
+    test = [tool("ib_write_bw"), "--report_gbits", "-F", "-D", "5", "-s", "1048576", "-q", "4"]
+    test += ["-x", os.environ["NCCL_IB_GID_INDEX"]] if "NCCL_IB_GID_INDEX" in os.environ else []
+    for number in range(min(len(own), len(theirs))):
+        port = ["-p", str(_PORT + 1 + number)]
+        server = subprocess.Popen(remote([*test, *port, "-d", theirs[number]]), stdout=subprocess.DEVNULL)
+        print(f"rail {own[number]}", flush=True)
+        for _ in range(5):
+            time.sleep(1)
+            if subprocess.call([*test, *port, "-d", own[number], peers[0]]) == 0:
+                break
+        server.kill()
+        server.wait()
+    return 0
+
+
+def training(spec: dict[str, Any], peers: list[str]) -> int:
+    def command(rank: int) -> list[str]:
+        flags = [f"--nnodes={len(peers) + 1}", f"--node-rank={rank}", f"--nproc-per-node={spec['gpus']}"]
+        flags += [f"--master-addr={os.environ['POD_IP']}", f"--master-port={_PORT + 100}"]
+        return [tool("torchrun"), *flags, str(_HERE.with_name("train.py"))]
+
+    others = [
+        subprocess.Popen([sys.executable, str(_HERE), "rsh", peer, " ".join(map(shlex.quote, command(rank)))])
+        for rank, peer in enumerate(peers, 1)
+    ]
+    return subprocess.call(command(0)) or max(other.wait() for other in others)
+
+
+class _Command(socketserver.StreamRequestHandler):
+    def handle(self) -> None:
+        token, _, command = self.rfile.readline(2**20).partition(b" ")
+        if hmac.compare_digest(token, os.environ["PROBE_TOKEN"].encode()):
+            output = self.connection.fileno()
+            code = subprocess.call(
+                ["bash", "-c", json.loads(command)], stdin=subprocess.DEVNULL, stdout=output, stderr=output
+            )
+            self.wfile.write(_END + str(code).encode())
+
+
+def rsh(host: str, *words: str) -> int:
+    for attempt in range(30, -1, -1):
+        try:
+            connection = socket.create_connection((host, _PORT))
+        except OSError:
+            if not attempt:
+                raise
+            time.sleep(1)
+            continue
+        connection.sendall(f"{os.environ['PROBE_TOKEN']} {json.dumps(' '.join(words))}\n".encode())
+        for line in connection.makefile("rb"):
+            output, ended, code = line.partition(_END)
+            sys.stdout.buffer.write(output)
+            sys.stdout.flush()
+            if ended:
+                return int(code)
+        break
+    return 255
+
+
+def main(arguments: list[str]) -> int:
+    spec = json.loads(os.environ["PROBE"])
+    if arguments[:1] == ["rsh"]:
+        return rsh(*arguments[1:])
+    if arguments == ["list-rails"]:
+        print(*list_rails(spec))
+        return 0
+    if os.environ.get("PROBE_ROLE") == "worker":
+        socketserver.ThreadingTCPServer.allow_reuse_address = True
+        socketserver.ThreadingTCPServer((os.environ["POD_IP"], _PORT), _Command).serve_forever()
+    probes = {probe.__name__: probe for probe in (smi, isolation, memory_limit, all_reduce, rails, training)}
+    return probes[spec["probe"]](spec, os.environ.get("PROBE_PEERS", "").split())
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

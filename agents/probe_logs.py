@@ -1,0 +1,98 @@
+"""Judge what each probe printed."""
+
+import re
+
+from .checking import FAIL, INCONCLUSIVE, PASS, Finding, at_least, verdict_on
+from .kube import Object
+from .nccl_log import Demand, judge
+from .probe_pods import Output
+
+
+def judged(check: Object, output: Output, nodes: int) -> Finding:
+    if missing := re.search(r"probe: missing (\S+)", output.log):
+        # The toolkit mounts this one from the node, so its absence is the node's fault.
+        return Finding(FAIL if missing[1] == "nvidia-smi" else INCONCLUSIVE, f"its container has no {missing[1]}")
+    judges = {one.__name__: one for one in (smi, isolation, memory_limit, all_reduce, rails, training)}
+    finding = judges[check["probe"]](check, output.log, nodes)
+    if output.exit_code and finding.status != FAIL:
+        return Finding(FAIL, f"it ended with status {output.exit_code}: {' '.join(output.log.split())[-200:]}")
+    return finding
+
+
+def smi(check: Object, log: str, _: int) -> Finding:
+    if check["vendor"] == "amd":
+        found = re.findall(r"DEVICE_ID: 0x([0-9a-f]{4})", log)
+        words, program = set(found), "amd-smi"
+    else:
+        rows = re.findall(r"(?m)^(.+), ([0-9]+\.[0-9.]+)\s*$", log)
+        found, program = [name for name, _ in rows], "nvidia-smi"
+        words = {model for model in check["models"] if all(is_model(model, name) for name in found)}
+        for _, driver in rows[:1] if check["leastDriver"] else ():
+            if (finding := at_least("the driver", driver, check["leastDriver"])).status != PASS:
+                return finding
+    if not found:
+        return Finding(INCONCLUSIVE, f"{program} lists no GPU")
+    if check["models"] and words.isdisjoint(check["models"]):
+        return Finding(FAIL, f"{program} shows {found[0]}, and the stack says {check['accelerator']}")
+    return Finding(PASS, f"{program} shows {found[0]}")
+
+
+def is_model(model: str, product: str) -> bool:
+    """By whole words, as B200 is inside GB200, and L4 inside L40S."""
+    return f"-{model}-" in re.sub(r"[^a-z0-9]+", "-", f"-{product.lower()}-")
+
+
+def isolation(_: Object, log: str, __: int) -> Finding:
+    found = re.search(r"(?m)^devices:(.*)$", log)
+    if not found:
+        return Finding(INCONCLUSIVE, "the probe listed no devices")
+    devices = found[1].split()
+    problem = f"a pod that asks for no GPU sees {', '.join(devices[:3])}; the runtime trusts NVIDIA_VISIBLE_DEVICES"
+    return verdict_on([problem] if devices else [], "a pod that asks for no GPU sees none")
+
+
+def memory_limit(check: Object, log: str, _: int) -> Finding:
+    limit = f"a slice of {check['mebibytes']} MiB"
+    if "beyond: granted" in log:
+        return Finding(FAIL, f"{limit} could take {check['mebibytes'] * 5 // 4} MiB")
+    if "within: granted" in log and "beyond: refused" in log:
+        return Finding(PASS, f"{limit} is held to it")
+    return Finding(INCONCLUSIVE, f"{limit} could not take half of it")
+
+
+def all_reduce(check: Object, log: str, nodes: int) -> Finding:
+    demand = Demand(check["floor"], check["size"], check["statistic"], check["transport"], check["gpus"] * nodes)
+    verdict = judge(log.splitlines(), demand)
+    return Finding(verdict.verdict, verdict.reason + (check["tolerance"] if verdict.busbw else ""))
+
+
+def rails(check: Object, log: str, _: int) -> Finding:
+    counts = re.search(r"(?m)^rails: ([0-9]+) ([0-9]+)", log)
+    if not counts:
+        return Finding(INCONCLUSIVE, "the probe listed no rails")
+    fewest, needed = min(map(int, counts.groups())), max(check["rails"], *map(int, counts.groups()), 1)
+    if fewest < needed:
+        return Finding(FAIL, f"{fewest} rails are active, and {needed} are required")
+    speeds = {}
+    for section in re.split(r"(?m)^rail ", log)[1:]:
+        # Bytes, iterations, peak, average, message rate.
+        row = re.search(r"(?m)^\s*[0-9]+\s+[0-9]+\s+[0-9.]+\s+([0-9]+\.[0-9]+)\s+[0-9.]+", section)
+        speeds[section.split()[0]] = float(row[1]) if row else 0
+    if len(speeds) < needed:
+        return Finding(INCONCLUSIVE, f"only {len(speeds)} of {needed} rails were measured")
+    slowest, floor = min(speeds, key=lambda rail: speeds[rail]), check["floor"]
+    required = f", and {floor:g} Gb/s is required{check['tolerance']}" if floor else "; no floor is published or set"
+    passes = speeds[slowest] > 0 and speeds[slowest] >= (floor or 0)
+    return Finding(PASS if passes else FAIL, f"the slowest rail, {slowest}, writes {speeds[slowest]:g} Gb/s{required}")
+
+
+def training(check: Object, log: str, nodes: int) -> Finding:
+    found = re.search(r"ranks=([0-9]+) loss=(\S+) agreed=(\w+)", log)
+    if not found:
+        return Finding(INCONCLUSIVE, "the training printed no result")
+    ranks = check["gpus"] * nodes
+    problems = [f"it trained on {found[1]} ranks, and {ranks} are required"] if int(found[1]) != ranks else []
+    problems += ["the ranks' weights differ"] if found[3] != "True" else []
+    if check["transport"] and "Using network Socket" in log:
+        problems.append("NCCL fell back to TCP sockets, and the fabric is required")
+    return verdict_on(problems, f"{ranks} ranks trained, with loss {found[2]}")

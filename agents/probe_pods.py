@@ -1,0 +1,149 @@
+"""Run a check's pods on given nodes: a bounded number at once, for a bounded time, and none left behind."""
+
+import copy
+import secrets
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from .checking import CHECK_LABEL, INCONCLUSIVE, LOST, RUN_LABEL, UNCHECKED, Finding, Run
+from .kube import ApiError, Object, condition, has_ended, labels_of, name_of
+
+Group = tuple[Object, ...]
+
+_DOMAINS = ("computedomains", "apis/resource.nvidia.com/v1beta1")
+_MOST_LOG_BYTES = 32 * 2**20
+
+
+class Output(NamedTuple):
+    pod: str
+    exit_code: int
+    log: str
+
+
+@dataclass
+class _Task:
+    group: Group
+    name: str
+    started: float = field(default_factory=time.monotonic)
+    token: str = field(default_factory=lambda: secrets.token_hex(16))
+    created: list[str] = field(default_factory=list)
+
+
+def remove_leftovers(run: Run) -> None:
+    """After a restart, the pods of the last life would hold the GPUs."""
+    for pod in run.client.items(run.collection("pods"), labelSelector=f"{RUN_LABEL}={run.job['uid']}"):
+        run.client.delete(f"{run.collection('pods')}/{name_of(pod)}", gracePeriodSeconds=1)
+
+
+def run_groups(run: Run, check: Object, groups: list[Group]) -> Iterator[tuple[Group, Output | Finding]]:
+    """Each group with its leader's output, or with why there is none. A node is in one running group at a time."""
+    runner = _Runner(run, check)
+    waiting, active, idle_since = list(groups), list[_Task](), time.monotonic()
+    while waiting or active:
+        taken = {name_of(node) for task in active for node in task.group}
+        for group in list(waiting):
+            if taken and len(taken) + len(group) > run.settings["maxPods"]:
+                break
+            if taken.isdisjoint(map(name_of, group)):
+                taken.update(map(name_of, group))
+                waiting.remove(group)
+                active.append(_Task(group, f"{check['name']}-{secrets.token_hex(4)}"))
+        listed = run.client.items(run.collection("pods"), labelSelector=f"{RUN_LABEL}={run.job['uid']}")
+        pods = {name_of(pod): pod for pod in listed}
+        for task in list(active):
+            if outcome := runner.advance(task, pods):
+                runner.clean_up(task)
+                active.remove(task)
+                idle_since = time.monotonic()
+                yield task.group, outcome
+        if active:
+            time.sleep(min(0.15 + (time.monotonic() - idle_since) / 20, 5))
+
+
+class _Runner:
+    def __init__(self, run: Run, check: Object) -> None:
+        self.run, self.check, self.client = run, check, run.client
+        self.template = run.client.get(f"{run.collection('podtemplates')}/{check['template']}")["template"]
+        self.needs_domain = bool(self.template["spec"].get("resourceClaims"))
+
+    def advance(self, task: _Task, pods: dict[str, Object]) -> Output | Finding | None:
+        own = [pods.get(name) for name in task.created]
+        present = [pod for pod in own if pod and "deletionTimestamp" not in pod["metadata"]]
+        if len(present) < len(own) or any(condition(pod, "DisruptionTarget") for pod in present):
+            return self._excused(task, "its pod had to give way to other work")
+        try:
+            return self._step(task, present) or self._overdue(task, present)
+        except ApiError as error:
+            return Finding(INCONCLUSIVE, f"the API server refused its pod or its log: {error}")
+
+    def _step(self, task: _Task, pods: list[Object]) -> Output | None:
+        workers = len(task.group) - 1
+        if not pods and self.needs_domain:
+            spec = {"numNodes": 0, "channel": {"resourceClaimTemplate": {"name": task.name}}}
+            domain = {"apiVersion": "resource.nvidia.com/v1beta1", "kind": "ComputeDomain", "spec": spec}
+            self.client.ensure(self.run.collection(*_DOMAINS), domain | {"metadata": self.run.metadata(task.name)})
+        if not pods and workers:
+            for node in task.group[1:]:
+                self._create(task, node, PROBE_ROLE="worker")
+        elif ended := next((pod for pod in reversed(pods) if has_ended(pod)), None):
+            return self._output(ended)
+        elif len(pods) == workers and all(pod["status"].get("phase") == "Running" for pod in pods):
+            self._create(task, task.group[0], PROBE_PEERS=" ".join(pod["status"]["podIP"] for pod in pods))
+        return None
+
+    def _create(self, task: _Task, node: Object, **variables: str) -> None:
+        pod, name = copy.deepcopy(self.template), f"{task.name}-{len(task.created)}"
+        labels = pod.get("metadata", {}).get("labels", {}) | {CHECK_LABEL: self.check["name"]}
+        pod["metadata"] = pod.get("metadata", {}) | self.run.metadata(name, **labels)
+        spec, host = pod["spec"], labels_of(node).get("kubernetes.io/hostname", name_of(node))
+        # Not nodeName, which HAMi refuses. No new node could match this, so no autoscaler adds one for it.
+        spec["nodeSelector"] = spec.get("nodeSelector", {}) | {"kubernetes.io/hostname": host}
+        spec["activeDeadlineSeconds"] = self.check["timeoutSeconds"] + 60
+        for claim in spec.get("resourceClaims", ()):
+            claim["resourceClaimTemplateName"] = task.name
+        added = [{"name": key, "value": value} for key, value in (variables | {"PROBE_TOKEN": task.token}).items()]
+        spec["containers"][0].setdefault("env", []).extend(added)
+        self.client.ensure(self.run.collection("pods"), pod)
+        task.created.append(name)
+
+    def _output(self, pod: Object) -> Output:
+        container = pod["spec"]["containers"][0]["name"]
+        states = (entry["state"] for entry in pod["status"].get("containerStatuses", ()) if entry["name"] == container)
+        ended = next(states, {}).get("terminated")
+        if not ended:
+            return Output(name_of(pod), -1, pod["status"].get("message", ""))
+        query = {"container": container, "limitBytes": _MOST_LOG_BYTES}
+        log = self.client.request("GET", f"{self.run.collection('pods')}/{name_of(pod)}/log", query=query, attempts=5)
+        return Output(name_of(pod), ended["exitCode"], log.decode(errors="replace") or ended.get("message", ""))
+
+    def _overdue(self, task: _Task, pods: list[Object]) -> Finding | None:
+        age = time.monotonic() - task.started
+        refusals = [
+            entry.get("message", "")
+            for pod in pods
+            if (entry := condition(pod, "PodScheduled")).get("status") == "False"
+        ]
+        if refusals and age > max(self.run.patience(120), 15):
+            excuse = self._excused(task, "other work took its GPUs or NICs")
+            if "Insufficient" in refusals[0] or excuse.status == LOST:
+                return excuse
+            return Finding(INCONCLUSIVE, f"its pod could not be scheduled: {refusals[0][:200]}")
+        if age <= self.check["timeoutSeconds"]:
+            return None
+        statuses = (entry for pod in pods for entry in pod["status"].get("containerStatuses", ()))
+        waits = {entry["state"]["waiting"].get("reason", "") for entry in statuses if entry["state"].get("waiting")}
+        cause = f" ({', '.join(sorted(waits))})" if waits else ""
+        return Finding(INCONCLUSIVE, f"its pod gave no result in {self.check['timeoutSeconds']} s{cause}")
+
+    def _excused(self, task: _Task, reason: str) -> Finding:
+        if len(task.group) == 1 and self.client.find(f"/api/v1/nodes/{name_of(task.group[0])}") is None:
+            return Finding(LOST, "it left the cluster")
+        return Finding(UNCHECKED, reason)
+
+    def clean_up(self, task: _Task) -> None:
+        for name in task.created:
+            self.client.delete(f"{self.run.collection('pods')}/{name}", gracePeriodSeconds=1)
+        if self.needs_domain:
+            self.client.delete(f"{self.run.collection(*_DOMAINS)}/{task.name}")

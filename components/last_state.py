@@ -1,0 +1,27 @@
+"""What the stack's last update left in its state, and what only a real update can read from the cluster."""
+
+from typing import Any
+
+import pulumi
+
+
+def outputs() -> dict[str, Any]:
+    return _invoke("readStackOutputs", "name")
+
+
+def resources() -> dict[str, Any]:
+    """By URN. The CLI crashes when asked this of a stack with no state, so look at `outputs` first."""
+    return _invoke("readStackResourceOutputs", "stackName")
+
+
+def _invoke(function: str, argument: str) -> dict[str, Any]:
+    stack = f"{pulumi.get_organization()}/{pulumi.get_project()}/{pulumi.get_stack()}"
+    answer = pulumi.runtime.invoke(f"pulumi:pulumi:{function}", {argument: stack}).value
+    return (answer or {}).get("outputs") or {}
+
+
+def read_live(kind: str, name: str, identifier: str, field: str, options: pulumi.ResourceOptions) -> pulumi.Output[Any]:
+    """A field of a core object. A preview reads nothing, so that it works with no cluster."""
+    unknown: Any = pulumi.Output.from_input(pulumi.UNKNOWN)
+    by_id = options.merge(pulumi.ResourceOptions(id=unknown if pulumi.runtime.is_dry_run() else identifier))
+    return getattr(pulumi.CustomResource(f"kubernetes:core/v1:{kind}", name, {field: None}, by_id), field)

@@ -1,0 +1,43 @@
+"""The life of an AMD server: provisioning, intake, and the detector that starts a repair."""
+
+from ...config.facts import Facts, names
+from .. import manifests, placement
+from ..gpu_operator import remediation
+from ..part import Part, pools_layer
+from . import intake, provisioning
+
+DETECTOR = "node-problem-detector"
+
+
+def plan(facts: Facts) -> Part:
+    part, config = Part("lifecycle", facts), facts.config
+    for key, section in (("intake", config.intake), ("remediation", config.remediation)):
+        others = [pool for pool in facts.of("nvidia") if section and pool.name in section.pools]
+        if section and (others or not facts.of("amd")) and len(facts.pools) == len(config.pools):
+            fix = f"Remove {names(others)}." if others else "The stack has none, so remove it."
+            part.report("impossible-mix", (key, "pools"), f"{key} is for pools of AMD GPUs. {fix}")
+    if config.intake and any(pool.intake_taint for pool in facts.pools):
+        intake.add(part, config.intake)
+    if config.provisioning:
+        provisioning.add(part, config.provisioning)
+    burns = config.intake and config.intake.mode == "burn-in"
+    if watched := [pool for pool in facts.pools if pool.is_repaired or (burns and pool.intake_taint)]:
+        placed = placement.on_pools(watched).pod_fields()
+        folder = {"path": remediation.HEALTH_FOLDER, "type": "DirectoryOrCreate"}
+        values = {
+            "settings.custom_monitor_definitions": {"amdgpu.json": remediation.detector_rules()},
+            "settings.custom_plugin_monitors": ["/custom-config/amdgpu.json"],
+            "settings.log_monitors": ["/config/kernel-monitor.json", "/config/readonly-monitor.json"],
+            "extraVolumes": [{"name": "amd-health", "hostPath": folder}],
+            "extraVolumeMounts": manifests.volume_mounts({"amd-health": remediation.HEALTH_FOLDER}),
+            "rbac.clusterRole.extraRules": [
+                manifests.rule("", "nodes pods services", "get list"),
+                {"nonResourceURLs": ["/metrics", "/gpumetrics", "/inbandraserrors"], "verbs": ["get"]},
+            ],
+        }
+        layers = [
+            pools_layer(watched, "It runs on these pools only", placed),
+            pools_layer(watched, "The catalog's faults", values),
+        ]
+        part.release(DETECTOR, layers, runs_on=names(watched))
+    return part

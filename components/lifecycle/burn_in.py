@@ -1,0 +1,66 @@
+"""AMD's test runner, as intake and the day-2 checks both run it."""
+
+import json
+import re
+
+from ...config.facts import PoolFacts
+from ...config.values import Values, env_list
+from .. import agent_pods, manifests
+from ..part import Part
+
+_LEVEL_MINUTES = (5, 10, 30, 60, 120)
+
+
+def recipe_seconds(recipe: str) -> int:
+    """AGFHC's names tell how long they run. Zero for the others."""
+    if level := re.fullmatch(r"\w+_lvl([1-5])", recipe):
+        return _LEVEL_MINUTES[int(level[1]) - 1] * 60
+    hours = re.fullmatch(r"\w+_burnin_([0-9]{1,2})h", recipe)
+    return int(hours[1]) * 3600 if hours else 0
+
+
+def config(framework: str, recipe: str, timeout_seconds: int) -> str:
+    """One recipe, as the runner ignores every case but the first."""
+    case = {
+        "Framework": framework.upper(),
+        "Recipe": recipe,
+        "Iterations": 1,
+        "StopOnFailure": True,
+        "TimeoutSeconds": timeout_seconds,
+    }
+    case |= {"Arguments": "--parallel"} if framework == "rvs" else {}
+    trigger = {"global": {"TestParameters": {"MANUAL": {"TestCases": [case]}}}}
+    return json.dumps({"TestConfig": {"GPU_HEALTH_CHECK": {"TestLocationTrigger": trigger}}})
+
+
+def config_volume(config_map: str) -> Values:
+    return {"name": "recipe", "configMap": {"name": config_map, "items": [{"key": "0", "path": "config.json"}]}}
+
+
+def runner(pool: PoolFacts, image: str) -> Values:
+    fields = {
+        "POD_NAME": "metadata.name",
+        "POD_NAMESPACE": "metadata.namespace",
+        "POD_UID": "metadata.uid",
+        "NODE_NAME": "spec.nodeName",
+    }
+    return {
+        "name": "test-runner",
+        "image": image,
+        "env": [
+            *env_list({"TEST_TRIGGER": "MANUAL"}),
+            *(agent_pods.own_field(name, path) for name, path in fields.items()),
+        ],
+        "resources": {"limits": {pool.gpu_resource: str(pool.gpus or 1)}},
+        "volumeMounts": manifests.volume_mounts({"recipe": "/etc/test-runner"}),
+    }
+
+
+def service_account(part: Part, name: str, namespace: str) -> list[str]:
+    rules = {
+        None: [manifests.rule("", "nodes", "patch")],
+        namespace: [manifests.rule("", "events", "get list watch create update"), manifests.rule("", "pods", "get")],
+    }
+    return agent_pods.service_account(
+        part, name, namespace, rules, "AMD's test runner labels its node and reports by an event"
+    )

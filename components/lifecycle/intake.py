@@ -1,0 +1,204 @@
+"""The agent that takes new servers through burn-in, or admits those that passed elsewhere."""
+
+from fnmatch import fnmatchcase
+
+from ...config import scheduling
+from ...config.facts import PoolFacts
+from ...config.fields import seconds
+from ...config.findings import choose_from, shown
+from ...config.lifecycle_schema import Intake
+from ...config.values import Values, env_list
+from .. import agent_pods, manifests, placement
+from ..gpu_operator import amd
+from ..gpu_operator.remediation import test_runner_image
+from ..part import Part
+from ..pod_requests import fabric_resource
+from . import burn_in
+
+NAMESPACE, NAME, _TESTS = "gpufleet-intake", "intake", "intake-tests"
+STAGING = "staging"
+_WHY = "New servers get work only after they pass"
+
+
+def marks(settings: Intake) -> Values:
+    """The labels and the taint of intake, as the agent and `gpufleet intake` take them."""
+    return {
+        "taint": scheduling.Taint.parse(settings.taint)._asdict(),
+        "roleLabel": settings.role_label,
+        "stageLabel": settings.stage_label,
+        "roles": {"production": settings.production_role, "quarantine": settings.quarantine_role},
+    }
+
+
+def add(part: Part, settings: Intake) -> None:
+    pools = [pool for pool in part.facts.pools if pool.intake_taint]
+    part.namespace(NAMESPACE)
+    _check_marks(part, settings, pools)
+    after: list[str] = []
+    described: list[Values] = [{"name": pool.name, "selector": pool.selector} for pool in pools]
+    own_rules = [manifests.rule("", "configmaps", "get")]
+    if settings.mode == "burn-in":
+        after = _add_tests(part, settings, pools)
+        for pool, entry in zip(pools, described, strict=True):
+            nic = fabric_resource(pool)
+            entry |= {
+                "template": f"burn-in-{pool.slug}",
+                "gpus": pool.gpus or 1,
+                "nics": {nic: pool.spec.fabric.count or 1} if nic else {},
+            }
+        own_rules = [
+            manifests.rule("", "pods", "list create delete"),
+            manifests.rule("", "podtemplates", "get"),
+            manifests.rule("", "events", "list"),
+        ]
+    agent_pods.deploy(
+        part,
+        name=NAME,
+        namespace=NAMESPACE,
+        module="intake" if settings.mode == "burn-in" else "intake_admission",
+        settings=marks(settings)
+        | {
+            "namespace": NAMESPACE,
+            "pools": described,
+            "framework": settings.framework,
+            "recipes": [{"name": recipe, "timeoutSeconds": _timeout(settings, recipe)} for recipe in settings.recipes],
+            "durationSeconds": seconds(settings.duration),
+            "maxParallel": settings.max_parallel,
+            "retries": settings.retries,
+            "gateSeconds": settings.gate_seconds,
+            "promote": settings.promote,
+        },
+        rules={None: [manifests.rule("", "nodes", "get list patch")], NAMESPACE: own_rules},
+        placement=placement.system(part.facts).pod_fields(),
+        why=_WHY,
+        after=[*after, *(amd.device_config_id(part, pool) for pool in pools)],
+    )
+    for pool in pools:
+        if pool.name not in (part.facts.config.provisioning.pools if part.facts.config.provisioning else ()):
+            part.require(
+                f"New servers that join with the label {settings.role_label}={STAGING} and the taint {settings.taint}",
+                pool,
+            )
+
+
+def _check_marks(part: Part, settings: Intake, pools: list[PoolFacts]) -> None:
+    taint = scheduling.Taint.parse(settings.taint)
+    if not taint.repels:
+        part.report("invalid-config", ("intake", "taint"), "This effect keeps no work off. Write NoSchedule.")
+    if (
+        len({STAGING, settings.production_role, settings.quarantine_role}) < 3
+        or settings.role_label == settings.stage_label
+    ):
+        part.report("invalid-config", ("intake",), "The roles, and the two labels, must differ from each other.")
+    for pool in pools:
+        if any(other.key == taint.key for other in pool.taints):
+            text = (
+                f"Workloads tolerate a pool's taints, so they would land on untested servers. Remove {taint.key}: "
+                "intake adds it."
+            )
+            part.report("invalid-config", pool.key("taints"), text)
+        for key in pool.selector.keys() & {settings.role_label, settings.stage_label}:
+            part.report(
+                "pools-conflict",
+                pool.key("selector", key),
+                "Intake changes this label, so nodes would leave the pool. Select by another.",
+            )
+
+
+def _timeout(settings: Intake, recipe: str) -> int:
+    return settings.timeout_seconds or max(3600, burn_in.recipe_seconds(recipe) * 3 // 2)
+
+
+def _add_tests(part: Part, settings: Intake, pools: list[PoolFacts]) -> list[str]:
+    if settings.framework == "agfhc" and not settings.image:
+        part.report(
+            "invalid-config",
+            ("intake", "image"),
+            "AMD's public image has RVS only. Write the AGFHC image that AMD licensed to you.",
+        )
+    if settings.pull_secret:
+        part.require(f"The Secret {NAMESPACE}/{settings.pull_secret}")
+    for index, recipe in enumerate(settings.recipes):
+        length = burn_in.recipe_seconds(recipe)
+        if _timeout(settings, recipe) <= length:
+            text = (
+                f"{recipe} runs for {length} s, so it would always time out. Write more than that, or remove this key."
+            )
+            part.report("invalid-config", ("intake", "timeoutSeconds"), text)
+        for name, row in {name: row for pool in pools for name, row in pool.accelerators.items()}.items():
+            known = row.recipes if settings.framework == "rvs" else row.agfhc_recipes
+            if not any(fnmatchcase(recipe, pattern) for pattern in known):
+                advice = (
+                    choose_from(recipe, known)
+                    if known
+                    else "It has none at all, so leave its pool out of intake.pools."
+                )
+                part.report(
+                    "unknown-name",
+                    ("intake", "recipes", index),
+                    f"{settings.framework.upper()} has no recipe {shown(recipe)} for {name}. {advice}",
+                )
+    recipes = {
+        str(index): burn_in.config(settings.framework, recipe, _timeout(settings, recipe))
+        for index, recipe in enumerate(settings.recipes)
+    }
+    ids = [
+        *burn_in.service_account(part, _TESTS, NAMESPACE),
+        part.object(manifests.resource("v1", "ConfigMap", "recipes", NAMESPACE, data=recipes), _WHY),
+        part.object(
+            manifests.resource("v1", "ConfigMap", _TESTS, NAMESPACE, data=agent_pods.sources("telemetry")), _WHY
+        ),
+    ]
+    for pool in pools:
+        if pool.sharing != "none" or len(pool.accelerators) > 1 or not pool.gpus:
+            text = (
+                "Burn-in needs one model, whole GPUs and a known count. Set `gpus`, stop sharing, or leave the "
+                "pool out of intake.pools."
+            )
+            part.report("impossible-mix", pool.key(), text)
+        template = {"spec": _pod(part, settings, pool)}
+        ids.append(
+            part.object(
+                manifests.resource("v1", "PodTemplate", f"burn-in-{pool.slug}", NAMESPACE, template=template),
+                _WHY,
+                runs_on=pool.name,
+            )
+        )
+    return ids
+
+
+def _pod(part: Part, settings: Intake, pool: PoolFacts) -> Values:
+    pod = agent_pods.pod(_TESTS, "telemetry", _TESTS, placement.on_pool(pool).pod_fields())
+    telemetry = pod["containers"][0] | {"name": "telemetry"}
+    telemetry["securityContext"] = telemetry["securityContext"] | pod.pop("securityContext")
+    limits = {
+        # The Service sends a pod only to the exporter of its own node.
+        "EXPORTER": f"http://{pool.slug}-metrics-exporter.{part.facts.namespace(amd.CHART)}.svc:5000/metrics",
+        "GPUS": pool.gpus or 1,
+        "MOST_WATTS": round((pool.accelerator.watts or 0) * (1 + settings.power_tolerance / 100), 1),
+        "GAP_SECONDS": settings.telemetry_gap_seconds,
+        "HAS_THROTTLE_COUNTERS": int(pool.accelerator.series == "mi3x"),
+    }
+    telemetry["env"] += [*env_list({name: str(value) for name, value in limits.items()})]
+    telemetry["env"] += [
+        agent_pods.own_field("POD_NAME", "metadata.name"),
+        agent_pods.own_field("POD_NAMESPACE", "metadata.namespace"),
+    ]
+    if not pool.accelerator.watts:
+        part.report(
+            "invalid-config",
+            pool.key("accelerator"),
+            "Burn-in needs the GPU's power cap. Add `watts` to its catalog row.",
+        )
+    runner = burn_in.runner(pool, settings.image or test_runner_image(part.facts.version(amd.CHART)))
+    secrets = {"imagePullSecrets": [{"name": settings.pull_secret}]} if settings.pull_secret else {}
+    # The kubelet starts them in order, so telemetry misses nothing.
+    return (
+        pod
+        | secrets
+        | {
+            "restartPolicy": "Never",
+            "containers": [telemetry, runner],
+            "volumes": [*pod["volumes"], burn_in.config_volume("recipes")],
+        }
+    )

@@ -1,0 +1,132 @@
+"""Which checks apply to a pool or to the cluster, and what each demands."""
+
+import json
+from collections.abc import Iterator
+
+from ...config import tables, versions
+from ...config.facts import Facts, PoolFacts
+from ...config.fields import mebibytes
+from ...config.validation_schema import PoolPerformance
+from ...config.values import Values
+from .. import pod_requests
+from ..addons import metrics
+from ..monitoring import prometheus, vocabulary
+from ..part import PROMETHEUS, Part
+from . import expectations
+
+Checks = Iterator[tuple[str, Values]]
+
+# Each allows for pulling its image.
+_SHORT, _LONG = {"timeoutSeconds": 900}, {"timeoutSeconds": 2400}
+_RAILS = {"infiniband": ("0x15b3", "InfiniBand"), "roce": ("0x15b3", "Ethernet"), "ainic": ("0x1dd8", "Ethernet")}
+
+
+def of_cluster(facts: Facts, namespaces: list[str]) -> Checks:
+    operators = []
+    for key in sorted({key for pool in facts.pools for key in expectations.operators(pool)}):
+        floors = [floor.charts[key] for _, floor in facts.floors if key in floor.charts]
+        labels = next(workload.labels for workload in tables.charts()[key].workloads if workload.labels)
+        # HAMi's first container is Kubernetes' scheduler, whose version says nothing about HAMi.
+        least = max(floors, key=versions.parse) if key != "hami" else None
+        operators.append({"name": key, "namespace": facts.namespace(key), "labels": labels, "least": least})
+    yield "kubernetes-version", {"least": facts.config.kubernetes, "everyRun": True}
+    yield "operator-health", {"operators": operators, "everyRun": True}
+    yield "operator-version", {"operators": operators, "everyRun": True}
+    yield "platform-health", {"namespaces": namespaces, "everyRun": True}
+    if "kai-scheduler" in facts.config.addons:
+        yield "gang-scheduling", {"idlePod": True}
+    if metrics.ADAPTER in facts.config.addons and any(pool.spec.nodes.min for pool in facts.pools):
+        yield "autoscaling", {"idlePod": True, "metric": metrics.POWER}
+    if "kubeflow-trainer" in facts.config.addons:
+        yield "trainer-webhook", {}
+
+
+def of_pool(part: Part, pool: PoolFacts) -> Checks:
+    facts, driver = part.facts, part.facts.least_driver(pool)
+    yield "node-matches", {"everyRun": True}
+    yield "resources", {"everyRun": True}
+    models = [name for row in pool.accelerators.values() for name in row.device_ids]
+    identity = {
+        "vendor": pool.vendor,
+        "accelerator": " or ".join(pool.accelerators),
+        # A model from the stack's own catalog may have any name.
+        "models": models
+        if pool.vendor == "amd"
+        else []
+        if set(pool.accelerators) - set(tables.accelerators())
+        else list(pool.accelerators),
+        "leastDriver": driver and driver.driver,
+    }
+    yield "smi", {"probe": "smi", **identity, **_SHORT}
+    existing = facts.chart(PROMETHEUS).existing
+    if facts.config.monitoring.enabled and (not existing or existing.url or facts.config.validation.conformance):
+        query = f"count by (node) ({vocabulary.UTILIZATION}{{pool={json.dumps(pool.name, ensure_ascii=False)}}})"
+        yield "gpu-metrics", {"prometheus": prometheus.url(part, "The check gpu-metrics").rstrip("/"), "query": query}
+    yield "gpu-isolation", {"probe": "isolation", **_SHORT}
+    if pool.sharing == "hami":
+        limit = pod_requests.one_device(facts, pool).resources[f"{pool.vendor}.com/gpumem"]
+        yield "hami-limit", {"probe": "memory_limit", "mebibytes": limit, **_LONG}
+    if pool.accelerator.multi_node_nvlink:
+        yield "dra", {"driver": "compute-domain.nvidia.com"}
+    if pool.sharing == "none":
+        yield from _performance(facts, pool)
+
+
+def _performance(facts: Facts, pool: PoolFacts) -> Checks:
+    gpus, size = pool.gpus or 1, facts.config.validation.performance.group_size
+    if all("gst_single" in row.recipes for row in pool.accelerators.values()):
+        yield "gpu-stress", {"probe": "test_runner", "timeoutSeconds": 5400}
+    reduce = {"probe": "all_reduce", "gpus": gpus, **_LONG}
+    if gpus > 1:
+        yield "all-reduce-node", reduce | _demand(facts, pool, "all-reduce-node") | {"transport": ""}
+    if pool.spec.nodes.max == 1:
+        return
+    if pool.fabric in _RAILS:
+        vendor, link = _RAILS[pool.fabric]
+        rails = {
+            "probe": "rails",
+            "groupSize": 2,
+            "nicVendor": vendor,
+            "link": link,
+            "rails": pool.spec.fabric.count or 0,
+        }
+        demand = _demand(facts, pool, "rails")
+        yield "rails", rails | demand | _LONG | {"onlyReports": demand["floor"] is None}
+    transport = "" if pool.fabric == "none" else "net"
+    yield (
+        "all-reduce-net",
+        reduce | _demand(facts, pool, "all-reduce-net") | {"transport": transport, "groupSize": size},
+    )
+    in_one_domain = {"sameLabel": "nvidia.com/gpu.clique"} if pool.accelerator.multi_node_nvlink else {}
+    if in_one_domain:
+        yield (
+            "all-reduce-nvls",
+            reduce | _demand(facts, pool, "all-reduce-nvls") | {"transport": "nvls", "groupSize": size} | in_one_domain,
+        )
+    # The stock PyTorch images lack the plugins of other fabrics.
+    proof = "net" if pool.fabric in ("infiniband", "roce", "tcpxo", "gib") else ""
+    yield "training", {"probe": "training", "gpus": gpus, "groupSize": 2, "transport": proof} | _LONG | in_one_domain
+
+
+def _demand(facts: Facts, pool: PoolFacts, check: str) -> Values:
+    settings = facts.config.validation.performance
+    own = settings.pools.get(pool.name) or PoolPerformance()
+    rows = [
+        row
+        for row in tables.bandwidths()
+        if row.check == check and row.gpus in (None, pool.gpus) and pool.matches(row.when)
+    ]
+    # A floor for one model says nothing about a pool of several.
+    row = rows[-1] if rows and check not in own.floors and len(pool.accelerators) == 1 else None
+    floor = own.floors.get(check) or (row.floor if row else None)
+    # The test holds three buffers of the largest size.
+    fitting = min(8192, 2 ** (min(size for _, size in pool.cards) * 1024 // 4).bit_length() // 2)
+    size = mebibytes(row.size) if row else mebibytes(own.size) if own.size else fitting
+    return {
+        "floor": floor and round(floor * (1 - settings.tolerance / 100), 2),
+        "tolerance": f" ({floor:g} less a tolerance of {settings.tolerance:g}%)"
+        if floor and settings.tolerance
+        else "",
+        "size": size * 2**20,
+        "statistic": row.statistic if row else "in-place",
+    }

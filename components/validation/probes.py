@@ -1,0 +1,81 @@
+"""The pods that checks run, as PodTemplates. The agent adds only the node and its peers."""
+
+import json
+from dataclasses import replace
+
+from ...config import tables
+from ...config.facts import Facts, PoolFacts
+from ...config.values import Values, env_list
+from .. import agent_pods, manifests, placement, pod_requests
+from ..gpu_operator.remediation import test_runner_image
+from ..lifecycle import burn_in
+
+PRIORITY_CLASS = "gpufleet-validation"
+SOURCE = "validation-probe"
+TEST_RUNNER = "validation-test-runner"
+_MOUNT = "/gpufleet/probe"
+_LOW = {"restartPolicy": "Never", "priorityClassName": PRIORITY_CLASS}
+
+
+def template(facts: Facts, pool: PoolFacts, check: Values) -> Values:
+    kind = check["probe"]
+    if kind == "test_runner":
+        runner = burn_in.runner(pool, test_runner_image(facts.version("amd-gpu-operator")))
+        request = pod_requests.PodRequest(pool, {pool.gpu_resource: pool.gpus or 1})
+        pod = request.template(runner, serviceAccountName=TEST_RUNNER, **_LOW)
+        pod["spec"]["containers"][0]["volumeMounts"] += runner["volumeMounts"]
+        pod["spec"]["volumes"].append(burn_in.config_volume(TEST_RUNNER))
+        return pod
+    request, variables = _request(facts, pool, check)
+    settings = {
+        key: check[key] for key in ("probe", "vendor", "gpus", "size", "mebibytes", "nicVendor", "link") if key in check
+    }
+    container = {
+        "name": "probe",
+        "image": _image(facts, pool, kind),
+        "command": ["bash", "-c", "\n".join(filter(None, (request.setup, f"exec python3 -u {_MOUNT}/probe.py")))],
+        "env": [agent_pods.own_field("POD_IP", "status.podIP"), *env_list(variables | {"PROBE": json.dumps(settings)})],
+    }
+    domain = (
+        "set-for-each-run"
+        if check.get("transport") == "nvls" or (kind == "training" and request.needs_compute_domain)
+        else None
+    )
+    pod = request.template(container, domain, automountServiceAccountToken=False, **_LOW)
+    pod["spec"]["containers"][0]["volumeMounts"] += manifests.volume_mounts({"probe": _MOUNT})
+    pod["spec"]["volumes"].append({"name": "probe", "configMap": {"name": SOURCE}})
+    return pod
+
+
+def _request(facts: Facts, pool: PoolFacts, check: Values) -> tuple[pod_requests.PodRequest, dict[str, str]]:
+    kind, one = check["probe"], pod_requests.one_device(facts, pool)
+    if kind == "isolation":
+        # As every CUDA image sets it.
+        return replace(one, resources={}, labels={}), {"NVIDIA_VISIBLE_DEVICES": "all"}
+    if kind in ("smi", "memory_limit"):
+        return one, {"NVIDIA_DRIVER_CAPABILITIES": "compute,utility"} if pool.vendor == "nvidia" else {}
+    if "groupSize" not in check:
+        return replace(one, resources={pool.gpu_resource: check["gpus"]}), {"NCCL_SOCKET_IFNAME": "eth0"}
+    variables = {"NCCL_DEBUG": "INFO"}
+    if check.get("transport") == "nvls":
+        variables |= {"NCCL_NVLS_ENABLE": "1"} | ({"NCCL_NET_PLUGIN": "none"} if pool.fabric == "efa" else {})
+    elif kind == "all_reduce" and pool.accelerator.multi_node_nvlink:
+        variables |= {"NCCL_NVLS_ENABLE": "0", "NCCL_MNNVL_ENABLE": "0"}
+    return pod_requests.for_training(facts, pool), variables
+
+
+def _image(facts: Facts, pool: PoolFacts, kind: str) -> str:
+    if kind in ("memory_limit", "training"):
+        return pod_requests.torch_image(pool)
+    if kind in ("smi", "isolation"):
+        return str(tables.image("amd-smi" if (kind, pool.vendor) == ("smi", "amd") else "agent"))
+    own = facts.config.validation.performance.pools.get(pool.name)
+    key = "rccl-tests" if pool.vendor == "amd" else "nccl-tests-efa" if pool.fabric == "efa" else "torch-nvidia-ngc"
+    return (own and own.image) or str(tables.image(key))
+
+
+def idle(facts: Facts) -> Values:
+    """For the checks of schedulers and autoscalers."""
+    container = {"name": "idle", "image": str(tables.image("pause")), "resources": {"requests": {"cpu": "1m"}}}
+    pod = {"priorityClassName": PRIORITY_CLASS, "automountServiceAccountToken": False, "containers": [container]}
+    return {"spec": placement.system(facts).pod_fields() | pod}

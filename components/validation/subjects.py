@@ -1,0 +1,55 @@
+"""What a check is about. When that changes, its passes no longer hold."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from ...config.facts import PoolFacts
+from ...config.plan import Item, Release
+from .. import agent_pods
+from . import expectations
+
+_GPU_COMPONENTS = ("gpu-operator", "network-operator", "sharing")
+# Another pool's arrival changes these, and nothing about this pool's GPUs.
+_PLACEMENT = re.compile(r"(?i)tolerations|affinity|selectors?$|supportedInstanceLabels")
+
+
+def _without_placement(data: Any) -> Any:
+    if not isinstance(data, dict):
+        return data
+    kept = {key: _without_placement(value) for key, value in data.items() if not _PLACEMENT.search(key)}
+    return {key: value for key, value in kept.items() if value != {}}
+
+
+class Subjects:
+    def __init__(self, items: Iterable[Item]) -> None:
+        self._items = list(items)
+        self._digests: dict[str, str] = {}
+
+    def of_pool(self, pool: PoolFacts) -> list[Item]:
+        charts = expectations.operators(pool)
+        return [
+            item
+            for item in self._items
+            if item.id in charts or (item.component in _GPU_COMPONENTS and f", {pool.name}, " in _places(item))
+        ]
+
+    def of_cluster(self) -> list[Item]:
+        return [item for item in self._items if isinstance(item, Release)]
+
+    def digest(self, items: Iterable[Item], *more: object) -> str:
+        return agent_pods.digest([sorted(map(self._digest, items)), more])
+
+    def _digest(self, item: Item) -> str:
+        if item.id not in self._digests:
+            content = (
+                [item.version, _without_placement(item.values)]
+                if isinstance(item, Release)
+                else _without_placement(item.manifest)
+            )
+            self._digests[item.id] = agent_pods.digest([item.id, content])
+        return self._digests[item.id]
+
+
+def _places(item: Item) -> str:
+    return f", {item.runs_on.replace('; ', ', ')}, "
