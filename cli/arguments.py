@@ -1,5 +1,9 @@
 """Arguments that several commands take."""
 
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
 import click
 
 from ..config import stack_file
@@ -10,3 +14,7 @@ def complete_stack(_: click.Context, __: click.Parameter, start: str) -> list[st
 
 
 stack_argument = click.argument("stack", shell_complete=complete_stack)
+
+
+def output_file(name: str, about: str) -> Callable[[Any], Any]:
+    return click.option(name, type=click.Path(dir_okay=False, path_type=Path), help=about)

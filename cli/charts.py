@@ -1,10 +1,28 @@
-"""`gpufleet charts`."""
+"""The commands for charts and images."""
 
+import shutil
+import tempfile
 from pathlib import Path
 
 import click
 
+from ..components import registry
+from ..components.planning import plan_stack
+from ..config import stack_file
 from ..config.findings import Finding, Refused
+from ..operations import air_gap
+from . import output
+from .arguments import complete_stack, stack_argument
+
+
+def _helm() -> str:
+    from ..sandbox import toolchain
+    from ..sandbox.errors import SandboxError
+
+    try:
+        return shutil.which("helm") or str(toolchain.programs(output.progress) / "helm")
+    except SandboxError as error:
+        raise Refused([Finding("helm", f"There is no `helm` on the PATH. Install Helm. Or: {error}")]) from error
 
 
 @click.group()
@@ -29,3 +47,47 @@ def index(folder: Path) -> None:
         )
     for path in written:
         click.echo(f"wrote {path}")
+
+
+@charts.command()
+@click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
+@click.argument("stacks", nargs=-1, shell_complete=complete_stack)
+def pull(folder: Path, stacks: tuple[str, ...]) -> None:
+    """Save the charts of STACKS, by default of every stack, to FOLDER with their digests."""
+    planned = [plan_stack(stack) for stack in stacks or stack_file.all_stacks().values()]
+    if not planned:
+        raise Refused([Finding("stack-file", "There is no stack here. Run this in a project, or name a stack's file.")])
+    releases = [release for one in planned if one.accepted() for release in one.plan.releases]
+    output.print_table(("Chart", "SHA-256"), air_gap.pull(_helm, releases, folder, output.progress).items())
+    click.echo(f"To deploy from there, write chartsDir: {folder} in the stack.")
+
+
+@click.command()
+@stack_argument
+@click.option(
+    "--charts",
+    "folder",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    envvar="GPUFLEET_CHARTS",
+    help="The charts. Default: the stack's chartsDir, or a download.",
+)
+@output.json_flag
+def images(stack: str, folder: Path | None, as_json: bool) -> None:
+    """List every image of a stack, those that operators start included; with a mirror, where each must be copied to."""
+    planned = plan_stack(stack)
+    facts = planned.accepted()
+    with tempfile.TemporaryDirectory() as scratch:
+        if folder is None and facts.config.charts_dir and planned.file:
+            folder = stack_file.project_dir(planned.file.path.parent) / facts.config.charts_dir
+        if folder is None:
+            air_gap.pull(_helm, planned.plan.releases, folder := Path(scratch), output.progress)
+        found = air_gap.images(_helm(), facts, folder)
+    targets = {
+        image: registry.mirrored(facts.config, image) if facts.config.registry.mirror else None for image in found
+    }
+    if as_json:
+        output.print_json(
+            {"images": [{"image": image, "mirror": targets[image], "usedBy": users} for image, users in found.items()]}
+        )
+    else:
+        click.echo("\n".join(" ".join(filter(None, pair)) for pair in targets.items()))

@@ -9,14 +9,23 @@ import click
 # Each command's module loads only when it is used, which keeps `plan` quick.
 _COMMANDS = {
     "init": "project",
+    "discover": "project",
     "plan": "planning",
     "check": "planning",
     "explain": "planning",
-    "example": "planning",
     "rehearse": "rehearse",
+    "doctor": "checking",
+    "diff": "changes",
+    "preview": "changes",
+    "pin": "changes",
+    "validate": "checking",
+    "judge": "checking",
+    "example": "planning",
+    "intake": "intake",
+    "charts": "charts",
+    "images": "charts",
     "dashboards": "project",
     "schema": "project",
-    "charts": "charts",
 }
 
 

@@ -18,10 +18,13 @@ def print_json(document: Any) -> None:
     click.echo(json.dumps(document, indent=2))
 
 
-def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def print_table(
+    headers: Sequence[str], rows: Iterable[Sequence[object]], widths: Sequence[int | None] | None = None
+) -> None:
     from tabulate import tabulate
 
-    click.echo(tabulate(list(rows), headers, disable_numparse=True) + "\n")
+    if listed := list(rows):
+        click.echo(tabulate(listed, headers, disable_numparse=True, maxcolwidths=widths and list(widths)) + "\n")
 
 
 def print_wrapped(text: str, first: str = "  - ") -> None:

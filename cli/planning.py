@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from pathlib import Path
 
 import click
 
@@ -10,7 +11,7 @@ from ..config import stack_file
 from ..config.findings import Finding, Refused, has_errors
 from ..config.plan import Plan, Release
 from . import output
-from .arguments import complete_stack, stack_argument
+from .arguments import complete_stack, output_file, stack_argument
 
 # Left out of the table, which is about what runs.
 _PLUMBING = (
@@ -87,8 +88,9 @@ def _rows(result: Plan) -> Iterator[tuple[object, ...]]:
 
 @click.command()
 @click.argument("stacks", nargs=-1, shell_complete=complete_stack)
+@output_file("--sarif", "Write the findings as SARIF too.")
 @output.json_flag
-def check(stacks: tuple[str, ...], as_json: bool) -> None:
+def check(stacks: tuple[str, ...], sarif: Path | None, as_json: bool) -> None:
     """Check stacks against the schema and the rules; by default, all of them."""
     chosen = {stack: stack for stack in stacks} or stack_file.all_stacks()
     results = {name: plan_stack(stack).plan.findings for name, stack in chosen.items()}
@@ -98,6 +100,11 @@ def check(stacks: tuple[str, ...], as_json: bool) -> None:
             "Run this in a project, or name the files."
         )
         results = {"": (Finding("stack-file", text),)}
+    if sarif:
+        from ..operations import files
+        from ..operations.sarif import document
+
+        files.write(sarif, json.dumps(document(finding for found in results.values() for finding in found), indent=2))
     if as_json:
         listed = [
             {"stack": name, "findings": [finding.to_json() for finding in found]} for name, found in results.items()

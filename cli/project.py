@@ -2,31 +2,136 @@
 
 import re
 import shlex
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import click
 
-from ..components.planning import plan_stack
+from ..components.planning import plan_config, plan_stack
+from ..config.findings import Finding, Refused
 from ..config.json_schema import stack_file_schema
-from ..operations import files, grafana_export, project
+from ..operations import files, grafana_export, pinning, project
+from ..operations.discovery.draft import UNKNOWN, Draft
 from . import output
-from .arguments import stack_argument
+from .arguments import output_file, stack_argument
+
+_SOURCE_OPTIONS = (
+    click.option("--context", help="The kubeconfig context. Default: the current one."),
+    click.option("--nodes", metavar="FILE", help="Read saved `kubectl get nodes` output instead; - reads a pipe."),
+    click.option("--eks", metavar="CLUSTER", help="Ask the EKS API instead."),
+    click.option("--region", help="The AWS region, for --eks."),
+    click.option("--name", help="The cluster's name. Default: from the context."),
+    click.option(
+        "--platform",
+        type=click.Choice(["gke", "eks", "metal"], case_sensitive=False),
+        help="Where the input does not tell.",
+    ),
+    click.option("--kubernetes", help="The server's version, where the input does not tell."),
+    click.option("--os", help="The node image, where the input does not tell."),
+)
+
+
+def _source_options(command: Callable[..., None]) -> Callable[..., None]:
+    for option in reversed(_SOURCE_OPTIONS):
+        command = option(command)
+    return command
+
+
+def _discover(nodes: str | None, eks: str | None, region: str | None, **options: Any) -> Draft:
+    given = {key: value for key, value in options.items() if value}
+    if nodes and eks:
+        raise click.UsageError("Give --nodes or --eks, not both.")
+    if nodes:
+        from ..operations.discovery import dumps, grouping
+
+        draft = grouping.draft_from(dumps.objects_in(nodes), given)
+    elif eks:
+        from ..operations.discovery import eks as from_eks
+
+        draft = from_eks.draft_of(eks, region, given)
+    else:
+        from ..operations import connection
+        from ..operations.discovery import live
+
+        context = given.get("context") or connection.contexts()[1]
+        if context is None:
+            raise Refused(
+                [Finding("cluster-access", "The kubeconfig has no current context. Pass --context, --nodes or --eks.")]
+            )
+        output.progress(f"Reading the cluster of the context {context}")
+        with connection.connected(context) as client:
+            draft = live.draft_of(client, given | {"context": context})
+    if draft.pools and UNKNOWN not in str(draft.config):
+        draft.findings += [replace(finding, severity="warning") for finding in plan_config(draft.config).plan.findings]
+    return draft
+
+
+@click.command()
+@_source_options
+@output_file("--output", "Write the stack to this new file. Default: standard output.")
+@output.json_flag
+def discover(as_json: bool, **options: Any) -> None:
+    """Write a stack file for a cluster. It only reads, and marks what it cannot tell."""
+    target: Path | None = options.pop("output")
+    try:
+        if target and target.exists():
+            raise Refused([Finding("output-file", f"{target} exists already. Choose a new file; nothing was written.")])
+        draft = _discover(**options)
+    except Refused as refusal:
+        if not as_json:
+            raise
+        output.print_json(
+            {"platform": None, "nodes": [], "findings": [finding.to_json() for finding in refusal.findings]}
+        )
+        output.finish(False)
+    if target:
+        files.write(target, draft.text())
+    if as_json:
+        findings = [finding.to_json() for finding in draft.findings]
+        output.print_json(
+            {"platform": draft.platform, "nodes": draft.nodes, "stack": draft.config, "findings": findings}
+        )
+        return
+    click.echo(f"wrote {target}\n" if target else draft.text(), nl=False)
+    output.print_findings(draft.findings)
 
 
 @click.command()
 @click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
+@_source_options
+@click.option("--example", is_flag=True, help="Start from an example, and read no cluster.")
 @click.option("--source", help="Where the project gets gpufleet from. Default: where this one was installed from.")
-def init(folder: Path, source: str | None) -> None:
-    """Write a small Pulumi project with one stack and the policy pack."""
-    for name in project.create(folder, source):
+def init(folder: Path, example: bool, source: str | None, **options: Any) -> None:
+    """Write a Pulumi project: a pinned stack for your cluster, the policy pack and GitHub workflows."""
+    draft, is_asked_for = None, any(options.values())
+    try:
+        draft = None if example else _discover(**options)
+    except Refused as refusal:
+        if is_asked_for:
+            raise
+        output.progress(f"{refusal.findings[0].text}\nSo the stack is an example, for you to edit.")
+    if draft and not (draft.pools or is_asked_for):
+        output.progress("That cluster shows no GPU, so the stack is an example, for you to edit.")
+        draft = None
+    cluster, remarks = (draft.config, draft.findings) if draft else (project.STARTER, [])
+    is_whole = not plan_config(cluster).plan.refused
+    pins = {"pins": pinning.pins_for(cluster, {})} if is_whole else {}
+    stack = project.stack_text(cluster | pins, (f"CHECK {finding.message}" for finding in remarks))
+    for name in project.create(folder, source, stack):
         click.echo(f"wrote {folder / name}")
-    click.echo(
-        f"\nNext:\n  cd {shlex.quote(str(folder))}\n"
-        "  # describe your cluster in stacks/Pulumi.dev.yaml\n"
-        "  gpufleet plan dev\n"
-        "  gpufleet rehearse dev\n"
-        "  pulumi stack init dev && pulumi up --policy-pack policies"
-    )
+    output.print_findings(remarks)
+    steps = [
+        f"cd {shlex.quote(str(folder))}",
+        *([] if draft and is_whole else ["# describe your cluster in stacks/Pulumi.dev.yaml"]),
+    ]
+    steps += [
+        *([] if is_whole else ["gpufleet pin dev"]),
+        "gpufleet preview dev    # or, with no cluster: gpufleet rehearse dev",
+        "pulumi up --policy-pack policies",
+    ]
+    click.echo("\nNext:\n  " + "\n  ".join(steps))
 
 
 @click.command()

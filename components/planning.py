@@ -36,6 +36,7 @@ ItemT = TypeVar("ItemT", Release, KubeObject)
 class Planned:
     plan: Plan
     facts: Facts | None = None
+    file: stack_file.StackFile | None = None
 
     def accepted(self) -> Facts:
         if self.plan.refused or self.facts is None:
@@ -52,7 +53,7 @@ def plan_stack(stack: str | Path) -> Planned:
     planned = plan_config(file.cluster, file.written)
     findings = sorted([*file.findings, *map(file.locate, planned.plan.findings)], key=lambda finding: finding.line or 0)
     plan = Plan() if has_errors(findings) else planned.plan
-    return replace(planned, plan=replace(plan, findings=tuple(findings)))
+    return replace(planned, plan=replace(plan, findings=tuple(findings)), file=file)
 
 
 def plan_config(data: ClusterConfig | Any, written: Mapping[Key, str] | None = None) -> Planned:

@@ -35,6 +35,18 @@ class Finding:
     def __str__(self) -> str:
         return f"{self.severity} {self.tag} {self.message}"
 
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> "Finding":
+        severity = "error" if data.get("severity") == "error" else "warning"
+        return cls(
+            str(data.get("rule")),
+            str(data.get("message")),
+            (),
+            severity,
+            subject=str(data.get("subject") or ""),
+            waived=bool(data.get("waived")),
+        )
+
     def to_json(self) -> dict[str, Any]:
         return {
             "rule": self.rule,

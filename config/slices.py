@@ -9,7 +9,7 @@ from .findings import choose_from, shown
 BALANCED = "balanced"
 AMD_HAMI_SLOTS = 10
 _DEFAULT_REPLICAS = 4
-_DEVICES_PER_GPU = {"spx": 1, "dpx": 2, "qpx": 4, "cpx": 8}
+DEVICES_PER_GPU = {"spx": 1, "dpx": 2, "qpx": 4, "cpx": 8}
 _VENDOR_OF_MODE = {"mig": "nvidia", "time-slicing": "nvidia", "mps": "nvidia", "partition": "amd"}
 
 
@@ -65,7 +65,7 @@ def devices_per_gpu(pool: PoolFacts) -> dict[str, int]:
             return {f"nvidia.com/mig-{name}": count for name, count in layout.items()}
         return {pool.gpu_resource: sum(layout.values())}
     if pool.sharing == "partition":
-        return {pool.gpu_resource: _DEVICES_PER_GPU[pool.spec.sharing.compute]}
+        return {pool.gpu_resource: DEVICES_PER_GPU[pool.spec.sharing.compute]}
     return {pool.gpu_resource: pool.spec.sharing.slots if pool.sharing == "hami" else replicas(pool)}
 
 

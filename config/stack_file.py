@@ -86,17 +86,20 @@ def _extended(base: Any, over: Any) -> Any:
     }
 
 
-def stacks_dir(start: Path = Path()) -> Path:
-    """The folder of stack files of the Pulumi project that holds `start`."""
-    for steps, folder in enumerate((start.resolve(), *start.resolve().parents)):
-        project = folder / "Pulumi.yaml"
-        if project.is_file():
-            try:
-                settings = as_map(yaml_reader.read(project.read_bytes()).data)
-            except (OSError, Refused):
-                settings = {}
-            return start.joinpath(*[".."] * steps, str(settings.get("stackConfigDir") or "."))
-    return start / "stacks" if (start / "stacks").is_dir() else start
+def project_dir(start: Path = Path()) -> Path:
+    """The folder of the Pulumi project that holds `start`, or else `start`."""
+    folders = enumerate((start.resolve(), *start.resolve().parents))
+    return start.joinpath(*[".."] * next((steps for steps, folder in folders if (folder / "Pulumi.yaml").is_file()), 0))
+
+
+def stacks_dir() -> Path:
+    project = project_dir()
+    try:
+        return project / str(
+            as_map(yaml_reader.read((project / "Pulumi.yaml").read_bytes()).data).get("stackConfigDir") or "."
+        )
+    except (OSError, Refused):
+        return project / "stacks" if (project / "stacks").is_dir() else project
 
 
 def all_stacks() -> dict[str, Path]:

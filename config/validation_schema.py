@@ -79,3 +79,9 @@ class Validation(Model):
     schedule: Schedule | None = Field(
         default=None, description="Repeat checks on idle nodes, and run them on those that join."
     )
+
+    @property
+    def phases(self) -> tuple[str, ...]:
+        return tuple(
+            phase for phase, on in zip(PHASES, (True, self.conformance, self.performance.enabled), strict=True) if on
+        )

@@ -60,7 +60,7 @@ def read(content: bytes) -> Document:
         if len(content) > MOST_BYTES:
             raise _unreadable(f"The file is larger than {MOST_BYTES // 2**20} MiB. Is it the right file?")
         text = decode(content)
-        _refuse_deep_nesting(text)
+        refuse_excess(text)
         nodes = [node for node in yaml.compose_all(text, _Unresolved) if getattr(node, "value", None) != ""]
     except UnicodeDecodeError as error:
         line = content[: error.start].count(b"\n") + 1
@@ -85,13 +85,29 @@ def _unreadable(text: str, line: int | None = None) -> Refused:
     return Refused([Finding("stack-file", text, line=line)])
 
 
-def _refuse_deep_nesting(text: str) -> None:
-    # Before composing, as libyaml's composer recurses without a limit.
-    depth = 0
+def refuse_excess(text: str) -> None:
+    """Before composing, as libyaml's composer recurses without a limit, and aliases multiply."""
+    opened: list[tuple[str | None, int]] = []
+    sizes: dict[str | None, int] = {}
+    values = repeated = 0
     for event in yaml.parse(text, Loader):
-        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-        if depth > MOST_DEPTH:
-            raise _too_deep(event.start_mark.line + 1 if event.start_mark else None)
+        if isinstance(event, yaml.AliasEvent):
+            values, repeated = values + sizes.get(event.anchor, 1), repeated + sizes.get(event.anchor, 1)
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, start = opened.pop()
+            sizes[anchor] = values - start
+        elif isinstance(event, yaml.CollectionStartEvent):
+            opened.append((event.anchor, values))
+        values += 1
+        if len(opened) > MOST_DEPTH or repeated > MOST_VALUES:
+            line = event.start_mark.line + 1 if event.start_mark else None
+            raise _too_deep(line) if repeated <= MOST_VALUES else _too_many_aliases(line)
+
+
+def _too_many_aliases(line: int | None) -> Refused:
+    return _unreadable(
+        f"Aliases expand beyond {MOST_VALUES} values or {MOST_DEPTH} levels. Remove those that repeat or loop.", line
+    )
 
 
 def _too_deep(line: int | None) -> Refused:
@@ -106,10 +122,7 @@ class _Builder:
     def build(self, node: yaml.Node, path: Key, depth: int = 0) -> Any:
         self._values += 1
         if self._values > MOST_VALUES or depth > MOST_DEPTH:
-            raise _unreadable(
-                f"Aliases expand beyond {MOST_VALUES} values or {MOST_DEPTH} levels. Remove those that repeat or loop.",
-                node.start_mark.line + 1,
-            )
+            raise _too_many_aliases(node.start_mark.line + 1)
         self.document.lines.setdefault(path, node.start_mark.line + 1)
         if isinstance(node, yaml.MappingNode):
             return self._mapping(node, path, depth)

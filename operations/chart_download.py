@@ -4,20 +4,28 @@ import os
 import shutil
 import subprocess
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from ..config.plan import Release
 
 _SECONDS = 60
 
 
-def pull(helm: str, release: Release, target: Path) -> str | None:
+def offline() -> bool:
+    return os.environ.get("GPUFLEET_OFFLINE", "") not in ("", "0")
+
+
+def pull(helm: Callable[[], str], release: Release, target: Path) -> str | None:
     """Returns what went wrong, if anything did."""
+    if offline() and urlsplit(release.repo).hostname not in ("127.0.0.1", "localhost", "::1"):
+        return "GPUFLEET_OFFLINE forbids contacting its repository"
     chart, repo = release.source
     source = [chart, "--version", release.version, *(["--repo", repo] if repo else [])]
     with tempfile.TemporaryDirectory() as scratch:
         environment = os.environ | {"KUBECONFIG": os.devnull, "HELM_CACHE_HOME": scratch}
-        command = [helm, "pull", *source, "--destination", scratch]
+        command = [helm(), "pull", *source, "--destination", scratch]
         try:
             done = subprocess.run(
                 command, env=environment, capture_output=True, text=True, timeout=_SECONDS, check=False

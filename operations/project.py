@@ -2,6 +2,8 @@
 
 import json
 import re
+import textwrap
+from collections.abc import Iterable
 from importlib.metadata import PackageNotFoundError, distribution
 from pathlib import Path
 from typing import Any
@@ -15,6 +17,7 @@ from .files import write_all
 
 _ROOT = Path(__file__).parent.parent
 SCHEMA_FILE = "stack.schema.json"
+_SHARED_STEPS = "    # The steps that every job for a stack starts with\n"
 STARTER = {
     "name": "dev",
     "context": "change-me",
@@ -48,6 +51,14 @@ def stack_yaml(document: Any) -> str:
     return yaml.dump(document, Dumper=_StackDumper, sort_keys=False, allow_unicode=True, width=120)
 
 
+def stack_text(cluster: dict[str, Any], remarks: Iterable[str] = ()) -> str:
+    printable = ("".join(letter if letter.isprintable() else " " for letter in remark) for remark in remarks)
+    comments = (
+        textwrap.fill(remark, 120, initial_indent="# ", subsequent_indent="#   ") + "\n" for remark in printable
+    )
+    return "".join(comments) + stack_yaml({"config": {CLUSTER_KEY: cluster}})
+
+
 def program_files(virtualenv: str | None) -> dict[str, str]:
     """The program and its policy pack. `virtualenv` is absolute, or relative to the project."""
 
@@ -62,6 +73,20 @@ def program_files(virtualenv: str | None) -> dict[str, str]:
         "policies/PulumiPolicy.yaml": stack_yaml(pack_settings),
         "policies/__main__.py": (pack / "__main__.py").read_text(),
     }
+
+
+def workflow_files(pack: str) -> dict[str, str]:
+    folder = _ROOT / "operations" / "workflows"
+    start = (folder / "stack-job.yml").read_text()
+    files = {
+        f".github/workflows/gpufleet-{name}.yml": (folder / f"{name}.yml").read_text()
+        for name in ("preview", "up", "drift")
+    }
+    files = {
+        name: text.replace(_SHARED_STEPS, start).replace("--policy-pack PACK", f"--policy-pack {pack}")
+        for name, text in files.items()
+    }
+    return files | {".github/actions/gpufleet/action.yml": (folder / "setup.yml").read_text()}
 
 
 def requirement() -> str:
@@ -82,17 +107,21 @@ def requirement() -> str:
     return url + (f"#subdirectory={origin['subdirectory']}" if "subdirectory" in origin else "")
 
 
-def create(folder: Path, source: str | None, cluster: dict[str, Any] | None = None) -> list[str]:
+def create(folder: Path, source: str | None, stack: str) -> list[str]:
     """Write a new project, whole or not at all. Returns the files' names."""
     if source and Path(source).exists():
         source = Path(source).resolve().as_uri()
     header = f"# yaml-language-server: $schema=../{SCHEMA_FILE}\n"
-    files = program_files(".venv") | {
-        "stacks/Pulumi.dev.yaml": header + stack_yaml({"config": {CLUSTER_KEY: cluster or STARTER}}),
-        SCHEMA_FILE: json.dumps(stack_file_schema(), indent=1) + "\n",
-        "requirements.txt": f"gpufleet[sandbox] @ {source or requirement()}\n",
-        ".gitignore": ".venv/\n__pycache__/\n",
-    }
+    files = (
+        program_files(".venv")
+        | workflow_files("policies")
+        | {
+            "stacks/Pulumi.dev.yaml": header + stack,
+            SCHEMA_FILE: json.dumps(stack_file_schema(), indent=1) + "\n",
+            "requirements.txt": f"gpufleet[sandbox] @ {source or requirement()}\n",
+            ".gitignore": ".venv/\n__pycache__/\n",
+        }
+    )
     if (folder / ".gitignore").exists():
         del files[".gitignore"]
     if taken := [name for name in files if (folder / name).exists()]:

@@ -8,7 +8,7 @@ from ..config.plan import Plan
 from ..operations import chart_download
 from . import stand_ins
 from .environment import CHARTS, Sandbox
-from .toolchain import Progress, offline
+from .toolchain import Progress
 
 REAL, STAND_IN = "real", "stand-in"
 
@@ -20,9 +20,9 @@ def provide(sandbox: Sandbox, plan: Plan, given: Path | None, progress: Progress
         target = folder / release.archive
         if given and (given / target.name).is_file():
             shutil.copyfile(given / target.name, target)
-        elif not offline():
+        elif not chart_download.offline():
             progress(f"Downloading {release.chart} {release.version}")
-            if problem := chart_download.pull(sandbox.tools.program("helm"), release, target):
+            if problem := chart_download.pull(lambda: sandbox.tools.program("helm"), release, target):
                 progress(f"  {problem}; a stand-in takes its place")
         kinds[release.name] = REAL if target.exists() else STAND_IN
         if kinds[release.name] == STAND_IN:

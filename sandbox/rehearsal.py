@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from importlib.util import find_spec
 from pathlib import Path
 
 from ..agents.kube import ApiError, Object
@@ -64,9 +63,6 @@ def sandbox_for(
     cluster: Values, chart_folder: Path | None, progress: Progress, pod_start_seconds: float = 0
 ) -> Iterator[tuple[Sandbox, dict[str, str]]]:
     """A running sandbox that is ready for `pulumi up`, and which kind of chart each release has."""
-    missing = [name for name in ("rattler", "filelock", "cryptography") if find_spec(name) is None]
-    if missing:
-        raise SandboxError("The sandbox's packages are not installed. Install gpufleet again with its `sandbox` extra.")
     planned = plan_config(cluster)
     tools = toolchain.ensure(progress)
     progress("Starting a control plane on loopback")

@@ -7,8 +7,10 @@ import subprocess
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 
+from ..operations.chart_download import offline
 from . import provider_build
 from .errors import SandboxError
 
@@ -41,33 +43,39 @@ class Toolchain:
         return list(dict.fromkeys(map(str, folders)))
 
 
-def offline() -> bool:
-    return os.environ.get("GPUFLEET_OFFLINE", "") not in ("", "0")
-
-
 def cache_dir() -> Path:
     if chosen := os.environ.get("GPUFLEET_CACHE"):
         return Path(chosen).absolute()
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "gpufleet"
 
 
+def programs(progress: Progress) -> Path:
+    """The folder of Kubernetes, etcd, Helm and Pulumi."""
+    if any(find_spec(name) is None for name in ("rattler", "filelock", "cryptography")):
+        raise SandboxError("The sandbox's packages are not installed. Install gpufleet again with its `sandbox` extra.")
+    return (
+        _once(
+            "tools-1.34",
+            "Installing Kubernetes, etcd, Helm and Pulumi from conda-forge (once, about 30 s)",
+            lambda prefix: _install_conda_packages(CONTROL_PLANE_PACKAGES, prefix),
+            progress,
+        )
+        / "bin"
+    )
+
+
 def ensure(progress: Progress) -> Toolchain:
     """Install whatever is missing. A second run at the same time waits for the first."""
-    tools = _once(
-        "tools-1.34",
-        "Installing Kubernetes, etcd, Helm and Pulumi from conda-forge (once, about 30 s)",
-        lambda prefix: _install_conda_packages(CONTROL_PLANE_PACKAGES, prefix),
-        progress,
-    )
+    tools = programs(progress)
     own_pulumi = shutil.which("pulumi")
-    pulumi = Path(own_pulumi).resolve() if own_pulumi else tools / "bin" / "pulumi"
+    pulumi = Path(own_pulumi).resolve() if own_pulumi else tools / "pulumi"
     provider = _once(
         f"provider-{provider_build.VERSION}",
         "Setting up Pulumi's Kubernetes provider (once)",
         lambda folder: _install_provider(folder, pulumi, progress),
         progress,
     )
-    return Toolchain(bin=tools / "bin", provider_bin=provider, pulumi=pulumi)
+    return Toolchain(bin=tools, provider_bin=provider, pulumi=pulumi)
 
 
 def _once(name: str, announcement: str, install: Callable[[Path], None], progress: Progress) -> Path:

@@ -30,22 +30,20 @@ def marks(settings: Intake) -> Values:
     }
 
 
+def expected(pool: PoolFacts) -> Values:
+    nic = fabric_resource(pool)
+    nics = {nic: pool.spec.fabric.count or 1} if nic else {}
+    return {"selector": pool.selector, "template": f"burn-in-{pool.slug}", "gpus": pool.gpus or 1, "nics": nics}
+
+
 def add(part: Part, settings: Intake) -> None:
     pools = [pool for pool in part.facts.pools if pool.intake_taint]
     part.namespace(NAMESPACE)
     _check_marks(part, settings, pools)
     after: list[str] = []
-    described: list[Values] = [{"name": pool.name, "selector": pool.selector} for pool in pools]
     own_rules = [manifests.rule("", "configmaps", "get")]
     if settings.mode == "burn-in":
         after = _add_tests(part, settings, pools)
-        for pool, entry in zip(pools, described, strict=True):
-            nic = fabric_resource(pool)
-            entry |= {
-                "template": f"burn-in-{pool.slug}",
-                "gpus": pool.gpus or 1,
-                "nics": {nic: pool.spec.fabric.count or 1} if nic else {},
-            }
         own_rules = [
             manifests.rule("", "pods", "list create delete"),
             manifests.rule("", "podtemplates", "get"),
@@ -59,7 +57,7 @@ def add(part: Part, settings: Intake) -> None:
         settings=marks(settings)
         | {
             "namespace": NAMESPACE,
-            "pools": described,
+            "pools": list(map(expected, pools)),
             "framework": settings.framework,
             "recipes": [{"name": recipe, "timeoutSeconds": _timeout(settings, recipe)} for recipe in settings.recipes],
             "durationSeconds": seconds(settings.duration),

@@ -70,12 +70,7 @@ class _Planner:
     def _is_enabled(self, name: str) -> bool:
         if self.demand:
             return name in self.demand.checks
-        phases = {
-            "deployment": True,
-            "conformance": self.settings.conformance,
-            "performance": self.settings.performance.enabled,
-        }
-        return phases[CHECKS[name][0]] and name != "gpu-stress"
+        return CHECKS[name][0] in self.settings.phases and name != "gpu-stress"
 
     def add_scope(self, scope: str, pool: PoolFacts | None, applying: dict[str, Values]) -> None:
         facts, schedule = self.facts, self.settings.schedule

@@ -1,0 +1,101 @@
+"""The commands for changing a stack."""
+
+from pathlib import Path
+
+import click
+
+from ..components.planning import plan_config, plan_stack
+from ..config.findings import Refused
+from ..config.values import dig
+from ..operations import change_report, comparison, files
+from ..operations.comparison import Comparison
+from . import output
+from .arguments import complete_stack, output_file, stack_argument
+
+_markdown_option = output_file("--markdown", "Write the report to this file too, also on failure.")
+_limit_option = click.option(
+    "--limit",
+    type=click.IntRange(1000),
+    default=change_report.COMMENT_LIMIT,
+    show_default=True,
+    help="The report's most bytes.",
+)
+
+
+def _report(title: str, found: Comparison, markdown: Path | None, limit: int, as_json: bool) -> None:
+    report = change_report.to_markdown(title, found, limit)
+    if markdown:
+        files.write(markdown, report)
+    if as_json:
+        output.print_json(change_report.to_json(found))
+    else:
+        click.echo(report, nl=False)
+    output.finish(found.ok)
+
+
+@click.command()
+@click.argument("stacks", nargs=-1, required=True, metavar="[OLD] NEW", shell_complete=complete_stack)
+@click.option("--ref", help="Take OLD from this git ref, planned by that ref's own gpufleet.")
+@_markdown_option
+@_limit_option
+@output.json_flag
+def diff(stacks: tuple[str, ...], ref: str | None, markdown: Path | None, limit: int, as_json: bool) -> None:
+    """Compare two stacks or saved plans, or a stack with a git ref. It needs no cluster, chart or credentials."""
+    if len(stacks) != (1 if ref else 2):
+        raise click.UsageError("Give OLD and NEW, or one stack and --ref.")
+    try:
+        old = comparison.plan_at(ref, stacks[0]) if ref else comparison.plan_of(stacks[0])
+        found = comparison.compare(old, comparison.plan_of(stacks[-1]), same_stack=bool(ref))
+    except Refused as refusal:
+        found = Comparison(findings=list(refusal.findings), is_complete=False)
+    _report(stacks[-1], found, markdown, limit, as_json)
+
+
+@click.command(context_settings={"ignore_unknown_options": True})
+@stack_argument
+@click.argument("pulumi_flags", nargs=-1, type=click.UNPROCESSED)
+@_markdown_option
+@_limit_option
+@output.json_flag
+def preview(stack: str, pulumi_flags: tuple[str, ...], markdown: Path | None, limit: int, as_json: bool) -> None:
+    """Run `pulumi preview` with the policy pack, and report as `diff` does. Other flags go to Pulumi."""
+    from ..operations import preview as previewing
+
+    try:
+        found = previewing.preview(plan_stack(stack), pulumi_flags)
+    except Refused as refusal:
+        found = Comparison(findings=list(refusal.findings), is_complete=False)
+    _report(stack, found, markdown, limit, as_json)
+
+
+@click.command()
+@stack_argument
+@click.argument("names", nargs=-1)
+@click.option("--update", is_flag=True, help="Move NAMES, or every pin, to this gpufleet's versions.")
+@click.option(
+    "--from", "source", shell_complete=complete_stack, help="Take the versions of another stack, such as dev."
+)
+def pin(stack: str, names: tuple[str, ...], update: bool, source: str | None) -> None:
+    """Record a stack's chart, driver and image versions in its file, so that a newer gpufleet moves nothing."""
+    from ..operations import pinning
+
+    if (names and not update) or (update and source):
+        raise click.UsageError("NAMES go with --update, and --from goes alone.")
+    planned = plan_stack(stack)
+    # A pin that has fallen below a floor must not stand in the way of its own update.
+    if planned.file is None or planned.facts is None or (planned.plan.refused and not (update or source)):
+        raise Refused(planned.plan.findings)
+    cluster, before = planned.file.cluster, planned.facts.config.pins.model_dump()
+    pins = pinning.pins_for(
+        cluster, before, names if update else None, pinning.in_use(plan_stack(source)) if source else None
+    )
+    plan_config(cluster | {"pins": pins}).accepted()
+    moves = [
+        (name, dig(before, (section, name), ""), version)
+        for section, listed in pins.items()
+        for name, version in listed.items()
+    ]
+    if pins != {section: listed for section, listed in before.items() if listed}:
+        files.write(planned.file.path, pinning.with_pins(planned.file.path.read_bytes(), pins))
+    output.print_table(("What", "Was", "Pinned"), (move for move in moves if move[1] != move[2]))
+    click.echo(f"{planned.file.path} pins {len(moves)} versions.")

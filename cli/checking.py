@@ -1,0 +1,127 @@
+"""The commands that judge a cluster or a log."""
+
+import json
+import math
+import re
+import signal
+from collections import defaultdict
+from pathlib import Path
+
+import click
+
+from ..agents import nccl_log
+from ..config.validation_schema import CHECKS, PHASES
+from . import output
+from .arguments import output_file, stack_argument
+
+
+def _size(_: click.Context, __: click.Parameter, text: str | None) -> int | None:
+    found = re.fullmatch(r"(?i)([0-9]{1,18})\s*(?:([KMGT])i?)?B?", (text or "").strip())
+    if text is not None and not found:
+        raise click.BadParameter("Write a size such as 8GiB or 128MiB. Units are powers of two, as in nccl-tests.")
+    return found and int(found[1]) * 1024 ** " KMGT".index((found[2] or " ").upper())
+
+
+@click.command()
+@click.argument("log")
+@click.option("--floor", type=click.FloatRange(0), required=True, help="The least bus bandwidth, in GB/s.")
+@click.option("--size", callback=_size, help="The message size, such as 8GiB. Default: the largest row.")
+@click.option("--transport", type=click.Choice(["net", "nvls"]), help="What the log must prove, from NCCL_DEBUG=INFO.")
+@output.json_flag
+def judge(log: str, floor: float, size: int | None, transport: str | None, as_json: bool) -> None:
+    """Judge the in-place bus bandwidth in an nccl-tests or rccl-tests LOG; - reads a pipe."""
+    if not math.isfinite(floor):
+        raise click.BadParameter("Write a number.", param_hint="--floor")
+    try:
+        with click.open_file(log, "rb") as stream:
+            verdict = nccl_log.judge(nccl_log.lines_of(stream), nccl_log.Demand(floor, size, transport=transport or ""))  # type: ignore[arg-type]
+    except OSError as error:
+        verdict = nccl_log.Verdict(
+            nccl_log.INCONCLUSIVE, None, f"cannot read {log}: {error.strerror}; give a log's path, or - for a pipe"
+        )
+    if as_json:
+        output.print_json(verdict._asdict())
+    else:
+        click.echo(f"{verdict.verdict}: {verdict.reason}")
+    output.finish(verdict.verdict == nccl_log.PASS)
+
+
+@click.command()
+@stack_argument
+@click.option(
+    "--phase", "phases", multiple=True, type=click.Choice(PHASES), help="May be repeated. Default: the stack's own."
+)
+@click.option(
+    "--check",
+    "checks",
+    multiple=True,
+    type=click.Choice(list(CHECKS)),
+    metavar="NAME",
+    help="One check. May be repeated.",
+)
+@click.option("--pool", "pools", multiple=True, help="Only this pool. May be repeated.")
+@output_file("--junit", "Write a JUnit report.")
+@output_file("--report", "Write a JSON report.")
+@output.json_flag
+def validate(
+    stack: str,
+    phases: tuple[str, ...],
+    checks: tuple[str, ...],
+    pools: tuple[str, ...],
+    junit: Path | None,
+    report: Path | None,
+    as_json: bool,
+) -> None:
+    """Check a deployed cluster now, whatever passed before."""
+    from ..components.planning import plan_stack
+    from ..operations import connection, files, on_demand
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    facts = plan_stack(stack).accepted()
+    phases = phases or (() if checks else facts.config.validation.phases)
+    chosen = {*checks, *(name for name, (phase, _) in CHECKS.items() if phase in phases and name != "gpu-stress")}
+    chosen |= {on_demand.RELEASES} if "deployment" in phases else set()
+    with connection.own_cluster(facts.config) as client:
+        found = on_demand.validate(client, facts, chosen, pools, output.progress)
+    if junit:
+        files.write(junit, found.to_junit())
+    if report:
+        files.write(report, json.dumps(found.to_json(), indent=2) + "\n")
+    if as_json:
+        output.print_json(found.to_json())
+    else:
+        alike: dict[tuple[str, ...], list[str]] = defaultdict(list)
+        for one in found.results:
+            alike[one.pool or "", one.check, one.status, one.detail].append(one.node or "")
+        rows = (
+            (
+                pool,
+                check,
+                ", ".join(nodes) if len(nodes) <= 2 or status != "pass" else f"{len(nodes)} nodes",
+                status,
+                detail,
+            )
+            for (pool, check, status, detail), nodes in alike.items()
+        )
+        output.print_table(("Pool", "Check", "Nodes", "Result", "Measured"), rows, widths=(None, None, 30, None, 70))
+        for line in (*found.warnings, *found.errors):
+            output.progress(f"{line}.")
+    output.finish(found.ok)
+
+
+@click.command()
+@stack_argument
+@output.json_flag
+def doctor(stack: str, as_json: bool) -> None:
+    """Hold a stack against its live cluster, and say how to mend what does not fit. It changes nothing."""
+    from ..components.planning import plan_stack
+    from ..config.findings import has_errors
+    from ..operations import doctor as examining
+
+    findings = examining.examine(plan_stack(stack))
+    if as_json:
+        output.print_json({"ok": not has_errors(findings), "findings": [finding.to_json() for finding in findings]})
+    else:
+        output.print_findings(findings)
+        click.echo(f"{stack}: {'not ready' if has_errors(findings) else 'ready'} for `pulumi up`")
+    output.finish(not has_errors(findings))

@@ -1,0 +1,1 @@
+"""Write a stack file from a cluster's nodes, or from the EKS API."""

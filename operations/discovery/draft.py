@@ -1,0 +1,71 @@
+"""A stack in the making, with what the user has to look at."""
+
+import re
+from dataclasses import dataclass, field
+
+from ...config.findings import Finding, Key
+from ...config.values import Values
+from .. import project
+
+UNKNOWN = "CHANGE-ME"
+
+
+@dataclass
+class Draft:
+    given: Values
+    """What the user said: name, context, platform, kubernetes and os."""
+    cluster: Values = field(default_factory=dict)
+    pools: dict[str, Values] = field(default_factory=dict)
+    nodes: list[Values] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    platform: str | None = None
+
+    def remark(self, rule: str, key: Key, text: str) -> None:
+        self.findings.append(Finding(rule, text, key, "warning"))
+
+    def settle(self, key: Key, found: object, advice: str) -> object:
+        """What the input tells, else what the user said, else a mark that does not plan."""
+        value = found or self.given.get(str(key[-1]))
+        if not value:
+            self.remark("cannot-tell", key, f"The input does not tell. {advice}")
+        return value or UNKNOWN
+
+    def start(self, platform: str | None, version: str | None, region: str | None) -> None:
+        context, self.platform = self.given.get("context"), self.given.get("platform") or platform
+        name = (
+            self.given.get("name")
+            or re.sub(r"[^A-Za-z0-9.-]+", "-", re.split(r"[/@_]", context or "")[-1])[:63].strip("-.")
+            or "cluster"
+        )
+        self.cluster = {"name": name} | ({"context": context} if context else {})
+        if not context:
+            self.remark("cannot-tell", ("context",), "`up` needs the cluster's kubeconfig context. Add it.")
+        self.cluster["platform"] = self.settle(
+            ("platform",), self.platform, "Write gke, eks or metal, or pass --platform."
+        )
+        self.cluster["kubernetes"] = self.settle(
+            ("kubernetes",),
+            self.given.get("kubernetes") or version,
+            "Write the server's version from `kubectl version`, or pass --kubernetes.",
+        )
+        if self.platform == "eks":
+            self.cluster["region"] = self.settle(("region",), region, "Write the AWS region.")
+
+    def pool_name(self, wanted: str) -> str:
+        return next(
+            name
+            for name in (wanted, *(f"{wanted}-{number}" for number in range(2, len(self.pools) + 3)))
+            if name not in self.pools
+        )
+
+    @property
+    def config(self) -> Values:
+        head = {key: value for key, value in self.cluster.items() if key != "charts"}
+        return head | {"pools": self.pools} | {key: value for key, value in self.cluster.items() if key not in head}
+
+    def text(self) -> str:
+        return project.stack_text(self.config, (f"CHECK {finding.message}" for finding in self.findings))
+
+
+def one_or_list(values: set[str]) -> str | list[str]:
+    return sorted(values) if len(values) > 1 else next(iter(values), "")

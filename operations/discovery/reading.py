@@ -1,0 +1,281 @@
+"""What one Node says about itself. None stands for what it does not tell."""
+
+import json
+import re
+from functools import cache
+from typing import Any, NamedTuple
+
+from ...agents.probe_logs import is_model
+from ...config import tables
+from ...config.catalog_rows import Machine
+from ...config.scheduling import EFFECTS, Taint
+from ...config.slices import DEVICES_PER_GPU
+from ...config.values import Values
+
+NFD = "feature.node.kubernetes.io/"
+GKE = "cloud.google.com/"
+INSTANCE_TYPE = "node.kubernetes.io/instance-type"
+_AWS_GPU_FAMILY = re.compile(r"(p|g|gr)[0-9]")
+# Kubernetes, autoscalers and operators put these on a node for a while.
+_PASSING_TAINTS = (
+    "node.kubernetes.io/",
+    "node.cloudprovider.",
+    "node.cilium.io/",
+    "karpenter.sh/",
+    "ToBeDeleted",
+    "DeletionCandidate",
+    "gpufleet/",
+    "amd-",
+)
+
+
+class Reading(NamedTuple):
+    name: str
+    labels: Values
+    platform: str | None
+    version: str | None
+    os: str | None
+    machine: str | None
+    taints: tuple[Taint, ...]
+    vendor: str | None = None
+    product: str | None = None
+    """The GPU as the node names it."""
+    accelerator: str | None = None
+    gpus: int | None = None
+    sharing: str = ""
+    """The pool's `sharing`, as JSON."""
+    fabric: tuple[str, int | None] | None = None
+    virtual: bool = False
+
+    @property
+    def supported(self) -> bool | None:
+        return bool(self.accelerator) if self.product or self.accelerator else None
+
+    def to_json(self) -> Values:
+        return {
+            field: getattr(self, field)
+            for field in ("name", "vendor", "accelerator", "gpus", "os", "supported", "product", "machine")
+        }
+
+
+def _map(data: Any, key: str) -> Values:
+    value = data.get(key)
+    return value if isinstance(value, dict) else {}
+
+
+def text_of(value: Any) -> str:
+    """YAML that someone has edited may have lost its quotes."""
+    return (
+        value
+        if isinstance(value, str)
+        else ""
+        if value is None
+        else str(value).lower()
+        if isinstance(value, bool | int | float)
+        else "?"
+    )
+
+
+def _count(value: Any) -> int | None:
+    found = re.fullmatch(r"([0-9]{1,6})(k?)", text_of(value)) if value is not None else None
+    return (int(found[1]) * (1000 if found[2] else 1) or None) if found else None
+
+
+def taints_in(entries: Any) -> tuple[Taint, ...]:
+    listed = (
+        Taint(*(text_of(entry.get(key)) for key in Taint._fields))
+        for entry in (entries if isinstance(entries, list) else ())
+        if isinstance(entry, dict)
+    )
+    return tuple(
+        sorted(taint for taint in listed if taint.effect in EFFECTS and not taint.key.startswith(_PASSING_TAINTS))
+    )
+
+
+def read(node: Values) -> Reading:
+    metadata, status = node["metadata"], _map(node, "status")
+    labels, info, capacity = (
+        _map(metadata, "labels"),
+        _map(status, "nodeInfo"),
+        _map(status, "capacity") or _map(status, "allocatable"),
+    )
+    version, machine = (
+        text_of(info.get("kubeletVersion")),
+        text_of(labels.get(INSTANCE_TYPE) or labels.get(f"beta.{INSTANCE_TYPE[5:]}")),
+    )
+    systems = (
+        info.get("osImage"),
+        labels.get(f"{GKE}gke-os-distribution"),
+        labels.get(f"{NFD}system-os_release.ID"),
+        labels.get(f"{NFD}system-os_release.VERSION_ID"),
+    )
+    base = Reading(
+        name=text_of(metadata.get("name")),
+        labels=labels,
+        platform=_platform(labels, version),
+        version=version.removeprefix("v") or None,
+        os=_os(*map(text_of, systems)),
+        machine=machine or None,
+        taints=taints_in(_map(node, "spec").get("taints")),
+        fabric=_fabric(labels, capacity),
+    )
+    return _nvidia(base, capacity, _map(metadata, "annotations")) or _amd(base, capacity) or base
+
+
+def _platform(labels: Values, version: str) -> str | None:
+    if "-gke." in version or f"{GKE}gke-nodepool" in labels:
+        return "gke"
+    if "-eks-" in version or any(
+        f"eks.amazonaws.com/{key}" in labels for key in ("nodegroup", "compute-type", "capacityType")
+    ):
+        return "eks"
+    # Only a whole node shows that no cloud service runs it. On AWS, only its version does.
+    return (
+        "metal"
+        if version or ("kubernetes.io/hostname" in labels and "topology.kubernetes.io/region" not in labels)
+        else None
+    )
+
+
+@cache
+def _os(image: str, distribution: str, release_id: str, release_version: str) -> str | None:
+    known = {name: row for platform in ("gke", "eks", "metal") for name, row in tables.node_images(platform).items()}
+    if image:
+        return next(
+            (name for name, row in known.items() if image.startswith(row.title) and "CoreOS" not in image), None
+        )
+    if release_id == "amzn" and release_version != "2023":
+        return None
+    return next((name for name, row in known.items() if row.release_id in (distribution, release_id)), None)
+
+
+def _fabric(labels: Values, capacity: Values) -> tuple[str, int | None] | None:
+    for resource, kind in (("vpc.amazonaws.com/efa", "efa"), ("amd.com/nic", "ainic"), ("amd.com/vnic", "ainic")):
+        if count := _count(capacity.get(resource)):
+            return kind, count
+    for resource, kind in (("rdma/ib", "infiniband"), ("rdma/roce", "roce")):
+        if _count(capacity.get(resource)):
+            return kind, None
+    return ("ainic", None) if f"{NFD}amd-nic" in labels or f"{NFD}amd-vnic" in labels else None
+
+
+@cache
+def model_of(product: str) -> str | None:
+    return next((name for name in tables.accelerators() if is_model(name, product.partition("-MIG-")[0])), None)
+
+
+def gpu_machine(machine: str | None) -> Machine | None:
+    """Not one such as N1, which has GPUs only if they were attached."""
+    row = tables.machines().get(machine or "")
+    return row if row and row.gpus else None
+
+
+def is_aws_gpu_type(machine: str | None) -> bool:
+    return bool(machine and "." in machine and _AWS_GPU_FAMILY.match(machine))
+
+
+def _nvidia(base: Reading, capacity: Values, annotations: Values) -> Reading | None:
+    labels, row = base.labels, gpu_machine(base.machine)
+    maker = text_of(labels.get("karpenter.k8s.aws/instance-gpu-manufacturer"))
+    names = (
+        labels.get(key)
+        for key in ("nvidia.com/gpu.product", f"{GKE}gke-accelerator", "karpenter.k8s.aws/instance-gpu-name")
+    )
+    product = next((name for name in map(text_of, names) if name and not name.startswith("tpu")), "")
+    foreign_type = is_aws_gpu_type(base.machine) and not row
+    if maker == "amd" or (base.machine or "").startswith("g4ad"):
+        return base._replace(vendor="amd", product=product or base.machine)
+    signs = (
+        "nvidia.com/gpu.present",
+        f"{NFD}pci-10de.present",
+        f"{NFD}pci-0302_10de.present",
+        f"{NFD}pci-0300_10de.present",
+    )
+    if not (
+        product
+        or row
+        or foreign_type
+        or _count(capacity.get("nvidia.com/gpu"))
+        or any(text_of(labels.get(key)) == "true" for key in signs)
+    ):
+        return None
+    accelerator = model_of(product) if product else row.accelerator if row else None
+    sharing, slots = _nvidia_sharing(labels, annotations, product, accelerator)
+    counted = _count(labels.get("nvidia.com/gpu.count"))
+    if "-MIG-" in product:
+        counted = counted // slots if counted and slots and counted % slots == 0 else None
+    elif not counted and base.platform == "gke" and slots:
+        counted = (_count(capacity.get("nvidia.com/gpu")) or 0) // slots
+    registered = len(re.findall("GPU-[0-9a-f]{8}", text_of(annotations.get("hami.io/node-nvidia-register"))))
+    stated = _count(labels.get(f"{GKE}gke-accelerator-count") or labels.get("karpenter.k8s.aws/instance-gpu-count"))
+    return base._replace(
+        vendor="nvidia",
+        product=product or (base.machine if foreign_type else None),
+        accelerator=accelerator,
+        gpus=(row and row.gpus) or stated or counted or registered or None,
+        sharing=json.dumps(sharing) if sharing else "",
+    )
+
+
+def _nvidia_sharing(
+    labels: Values, annotations: Values, product: str, accelerator: str | None
+) -> tuple[Values, int | None]:
+    """The pool's `sharing`, and how many devices one card then shows as."""
+    if "hami.io/node-nvidia-register" in annotations:
+        return {"mode": "hami"}, None
+    layout = text_of(labels.get("nvidia.com/mig.config"))
+    profile = product.partition("-MIG-")[2].removesuffix("-SHARED") or text_of(
+        labels.get(f"{GKE}gke-gpu-partition-size")
+    )
+    profile = profile or (layout.removeprefix("all-") if layout not in ("", "all-disabled") else "")
+    replicas = _count(labels.get("nvidia.com/gpu.replicas") or labels.get(f"{GKE}gke-max-shared-clients-per-gpu")) or 1
+    shared = {"replicas": replicas} if replicas > 1 else {}
+    if profile:
+        sizes = tables.accelerators()[accelerator].mig if accelerator else {}
+        stated = re.search(r"([0-9]+)GB", product.upper().partition("-MIG-")[0])
+        counts = {
+            card[profile] for size, card in sizes.items() if profile in card and (not stated or size == stated[1])
+        }
+        mixed = {"strategy": "mixed"} if labels.get("nvidia.com/mig.strategy") == "mixed" else {}
+        return {"mode": "mig", "profile": profile} | mixed | shared, counts.pop() if len(counts) == 1 else None
+    is_mps = "mps" in (labels.get("nvidia.com/gpu.sharing-strategy"), labels.get(f"{GKE}gke-gpu-sharing-strategy"))
+    return ({"mode": "mps" if is_mps else "time-slicing"} | shared if shared else {}), replicas
+
+
+def _amd(base: Reading, capacity: Values) -> Reading | None:
+    labels, prefix = base.labels, "beta.amd.com/gpu.device-id."
+    counts = {
+        key.removeprefix(prefix): _count(value)
+        for key, value in labels.items()
+        if isinstance(key, str) and key.startswith(prefix)
+    }
+    device = text_of(labels.get("amd.com/gpu.device-id")) or next(iter(counts), "")
+    by_model = next((name for name in ("mi210", "mi300x") if f"{NFD}amd-gpu-{name}" in labels), None)
+    name, offered = text_of(labels.get("amd.com/gpu.product-name")), _count(capacity.get("amd.com/gpu"))
+    if not (device or by_model or name or offered or f"{NFD}amd-gpu" in labels or f"{NFD}amd-vgpu" in labels):
+        return None
+    rows = tables.accelerators()
+    accelerator = (
+        next((model for model, row in rows.items() if device in row.device_ids), None)
+        if device
+        else by_model or model_of(name)
+    )
+    compute, _, memory = text_of(labels.get("amd.com/compute-memory-partition")).partition("_")
+    parts = DEVICES_PER_GPU.get(compute, 1)
+    is_hami = "gpufleet/hami-amd" in labels
+    sharing = (
+        {"mode": "hami"}
+        if is_hami
+        else {"mode": "partition", "compute": compute, "memory": memory}
+        if parts > 1
+        else None
+    )
+    return base._replace(
+        vendor="amd",
+        product=name or (f"PCI device {device}" if device else None),
+        accelerator=accelerator,
+        gpus=((offered or 0) // parts if parts > 1 else counts.get(device)) or None,
+        sharing=json.dumps(sharing) if sharing else "",
+        virtual=f"{NFD}amd-vgpu" in labels
+        or bool(accelerator and rows[accelerator].virtual and device == rows[accelerator].device_ids[-1]),
+    )

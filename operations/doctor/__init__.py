@@ -1,0 +1,24 @@
+"""Hold a stack against its live cluster and this machine. Nothing here changes either."""
+
+from ...agents.nodes import selected
+from ...components.planning import Planned
+from ...config.findings import Finding, Refused
+from .. import connection
+from . import cluster, machine, nodes, releases
+
+
+def examine(planned: Planned) -> list[Finding]:
+    if planned.plan.refused or planned.facts is None or planned.file is None:
+        return list(planned.plan.findings)
+    facts, plan = planned.facts, planned.plan
+    findings = list(machine.problems(plan, planned.file))
+    try:
+        with connection.own_cluster(facts.config) as client:
+            everyone = selected(client, {})
+            findings += cluster.permissions(client)
+            findings += nodes.problems(facts, plan, everyone)
+            findings += cluster.problems(client, facts, plan, everyone)
+            findings += releases.problems(client, facts, plan, machine.releases_in_state(planned.file))
+    except Refused as refusal:
+        findings += refusal.findings
+    return [*plan.findings, *(planned.file.locate(finding) if finding.key else finding for finding in findings)]

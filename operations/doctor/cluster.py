@@ -1,0 +1,93 @@
+"""What else the cluster must have, or must not have."""
+
+import re
+from collections.abc import Iterator
+
+from ...agents import checking
+from ...agents.kube import Client, Object, annotations_of, matches, name_of
+from ...components.network_operator import gke
+from ...config.facts import Facts
+from ...config.findings import Finding, choose_from
+from ...config.plan import Plan
+from .nodes import would_run
+
+_NEEDED = (
+    ("create", "apiextensions.k8s.io", "customresourcedefinitions"),
+    ("escalate", "rbac.authorization.k8s.io", "clusterroles"),
+    ("bind", "rbac.authorization.k8s.io", "clusterroles"),
+    ("create", "rbac.authorization.k8s.io", "clusterrolebindings"),
+    ("patch", "", "namespaces"),
+    ("create", "", "secrets"),
+    ("create", "apps", "daemonsets"),
+    ("create", "batch", "jobs"),
+    ("create", "scheduling.k8s.io", "priorityclasses"),
+)
+_PLUGIN = re.compile(
+    r"(nvidia|rocm)/k8s-device-plugin(?!:labeller)|nvidia-gpu-device-plugin|amd-device-plugin|projecthami/hami"
+)
+
+
+def permissions(client: Client) -> Iterator[Finding]:
+    def is_allowed(verb: str, group: str, resource: str) -> bool:
+        review = {"spec": {"resourceAttributes": {"verb": verb, "group": group, "resource": resource}}}
+        return client.create("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", review)["status"]["allowed"]
+
+    if lacking := [f"{verb} {resource}" for verb, group, resource in _NEEDED if not is_allowed(verb, group, resource)]:
+        yield Finding(
+            "permissions", f"You may not {', '.join(lacking)}. `up` installs operators, so run it as a cluster-admin."
+        )
+
+
+def problems(client: Client, facts: Facts, plan: Plan, nodes: list[Object]) -> Iterator[Finding]:
+    version = checking.at_least("The API server", checking.server_version(client), facts.config.kubernetes)
+    if version.status != checking.PASS:
+        yield Finding(
+            "cluster-version", f"{version.detail}. Upgrade the cluster, or write its real version.", ("kubernetes",)
+        )
+    yield from _rivals(client, facts, plan, nodes)
+    storage_class = facts.config.monitoring.storage_class
+    if storage_class and storage_class not in (
+        classes := list(map(name_of, client.items("/apis/storage.k8s.io/v1/storageclasses")))
+    ):
+        advice = (
+            choose_from(storage_class, classes)
+            if classes
+            else "It has none at all: install a volume driver, or remove this key."
+        )
+        yield Finding(
+            "storage-class",
+            f"The cluster has no storage class {storage_class}. {advice}",
+            ("monitoring", "storageClass"),
+        )
+    for pool in facts.with_fabric("tcpxo", "gib"):
+        present = set(map(name_of, client.served("/apis/networking.gke.io/v1/networks")))
+        if missing := [name for name in gke.networks(pool) if name not in present]:
+            text = (
+                f"The cluster has no Network {', '.join(missing)}. Create them, or list the real ones under "
+                "fabric.networks."
+            )
+            yield Finding("pool-networks", text, pool.key("fabric"))
+
+
+def _rivals(client: Client, facts: Facts, plan: Plan, nodes: list[Object]) -> Iterator[Finding]:
+    ours = {(release.namespace, facts.release_name(release.name)) for release in (*plan.releases, *plan.existing)}
+    operators = {facts.namespace(key) for key in ("gpu-operator", "amd-gpu-operator", "hami")}
+    for item in client.items("/apis/apps/v1/daemonsets"):
+        namespace, pod = item["metadata"]["namespace"], item["spec"]["template"]["spec"]
+        images, title = (
+            " ".join(entry["image"] for entry in pod["containers"]),
+            f"DaemonSet {namespace}/{name_of(item)}",
+        )
+        if (namespace, annotations_of(item).get("meta.helm.sh/release-name")) in ours:
+            continue
+        if "node-feature-discovery" in images and not facts.chart("node-feature-discovery").existing:
+            text = (
+                f"{title} is another Node Feature Discovery, and two remove each other's labels. Remove it, or "
+                f"write existing: {{namespace: {namespace}}}."
+            )
+            yield Finding("second-feature-discovery", text, ("charts", "node-feature-discovery"))
+        elif _PLUGIN.search(images) and not (namespace in operators and item["metadata"].get("ownerReferences")):
+            for pool in (pool for pool in facts.pools if pool.device_plugin != "platform"):
+                if any(matches(pool.selector, node) and would_run(pod, node) for node in nodes):
+                    text = f"{title} is a second device plugin on pool {pool.name}. Remove it, or keep it off the pool."
+                    yield Finding("second-device-plugin", text, pool.key())

@@ -1,0 +1,49 @@
+"""The Pulumi CLI, its plugins and the stack's state."""
+
+import shutil
+from collections.abc import Iterator
+
+from ...config import secrets, versions
+from ...config.findings import Finding, Refused
+from ...config.plan import Plan
+from ...config.stack_file import StackFile
+from ...config.values import dig, maps_in
+from ..pulumi_cli import Pulumi
+
+LEAST_CLI = "3.125.0"
+
+
+def problems(plan: Plan, file: StackFile) -> Iterator[Finding]:
+    needed = {
+        reference.key for item in plan.objects for reference in secrets.references(item.manifest.get("stringData"))
+    }
+    unset = {key for key in needed if f"gpufleet:{key}" not in file.document.data["config"]}
+    for key in sorted(unset - set(secrets.GENERATED)):
+        yield Finding("missing-secret", f"The stack needs the secret {key}. {secrets.how_to_set(key)}")
+    try:
+        pulumi = Pulumi(file.path)
+    except Refused as refusal:
+        yield from refusal.findings
+        return
+    version = pulumi.run("version").stdout.strip()
+    if (found := versions.try_parse(version)) is None or found < versions.parse(LEAST_CLI):
+        yield Finding("pulumi-cli", f"The Pulumi CLI is {version or 'broken'}. Install {LEAST_CLI} or later.")
+    plugins = {entry.get("name") for entry in maps_in(pulumi.json("plugin", "ls", "--json"))}
+    for name in ("kubernetes", *(["random"] if unset & set(secrets.GENERATED) else [])):
+        if name not in plugins and not shutil.which(f"pulumi-resource-{name}"):
+            text = (
+                f"Pulumi has no {name} plugin, and will download it. With no internet, run `pulumi plugin install "
+                f"resource {name} VERSION --file ARCHIVE`."
+            )
+            yield Finding("pulumi-plugin", text, severity="warning")
+
+
+def releases_in_state(file: StackFile) -> set[str] | None:
+    """None where the state cannot be read."""
+    try:
+        pulumi = Pulumi(file.path)
+    except Refused:
+        return None
+    state = pulumi.json("stack", "export", "--stack", pulumi.stack)
+    resources = maps_in(dig(state, "deployment.resources"))
+    return None if state is None else {entry.get("id", "") for entry in resources if entry["type"].endswith(":Release")}

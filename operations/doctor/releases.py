@@ -1,0 +1,77 @@
+"""Helm releases that are stuck or not ours, and hand edits that a refresh cannot see."""
+
+import json
+import shlex
+from collections.abc import Iterator
+
+from ...agents.kube import ApiError, Client, name_of
+from ...config.change import Change
+from ...config.facts import Facts
+from ...config.findings import Finding, Key, dotted, shown
+from ...config.plan import Plan, Release
+from .. import helm_records
+
+_POLICIES = "/apis/nvidia.com/v1/clusterpolicies"
+
+
+def problems(client: Client, facts: Facts, plan: Plan, in_state: set[str] | None) -> Iterator[Finding]:
+    for release in plan.releases:
+        revisions, key = helm_records.history(client, release), ("charts", release.name)
+        if not revisions:
+            continue
+        if revisions[-1].status != "deployed":
+            text = (
+                f"Release {release.name} is {revisions[-1].status}. "
+                f"{helm_records.way_out(release, revisions, facts.config.context or '')}"
+            )
+            yield Finding("stuck-release", text, subject=release.name)
+        elif (
+            in_state is not None
+            and f"{release.namespace}/{release.name}" not in in_state
+            and not facts.chart(release.name).adopt
+        ):
+            text = (
+                "Helm has this release and the stack does not, so `up` would fail on its name. Write adopt: true "
+                "to take it over, or existing: true."
+            )
+            yield Finding("foreign-release", text, key, subject=release.name)
+        elif release.name == "gpu-operator":
+            yield from _hand_edits(client, release, revisions[-1])
+
+
+def _hand_edits(client: Client, release: Release, revision: helm_records.Revision) -> Iterator[Finding]:
+    for manifest in (
+        item for item in helm_records.manifests(client, release, revision) if item.get("kind") == "ClusterPolicy"
+    ):
+        live = client.find(f"{_POLICIES}/{name_of(manifest)}")
+        try:
+            # A dry run gives Helm's object the defaults and the pruning that the live one has had.
+            expected = client.create(_POLICIES, manifest | {"metadata": {"name": "gpufleet-doctor"}}, dryRun="All")
+        except ApiError as error:
+            yield Finding("hand-edit", f"Cannot look for hand edits of the ClusterPolicy: {error}.", severity="warning")
+            return
+        if live is None:
+            yield Finding(
+                "hand-edit",
+                (
+                    f"The ClusterPolicy was deleted. Run `helm rollback {release.name} {revision.number} "
+                    f"--namespace {release.namespace}`."
+                ),
+            )
+            continue
+        for path, helms, found in Change("", "update", {"spec": expected["spec"]}, {"spec": live["spec"]}).differences:
+            patch = json.dumps({"spec": {path[1]: _restoring(expected["spec"].get(path[1]), path[2:])}})
+            text = (
+                f"{dotted(path)} of the ClusterPolicy is {shown(found)}, and the stack set {shown(helms)}. No "
+                "`up` undoes that. "
+                f"Put it under charts.gpu-operator.values, or run `kubectl patch clusterpolicy {name_of(live)} "
+                f"--type merge --patch {shlex.quote(patch)}`."
+            )
+            yield Finding("hand-edit", text, subject="ClusterPolicy")
+
+
+def _restoring(expected: object, path: Key) -> object:
+    """A merge patch for one path. It cannot reach into a list, and so holds that whole."""
+    if not path or not isinstance(expected, dict):
+        return expected
+    return {path[0]: _restoring(expected.get(path[0]), path[1:])}

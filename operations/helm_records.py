@@ -1,0 +1,48 @@
+"""What Helm has recorded in a cluster, and the way out of a release that is stuck."""
+
+import base64
+import gzip
+import json
+import shlex
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import yaml
+
+from ..agents.kube import Client, Object, labels_of, name_of
+from ..config.plan import Release
+from ..config.yaml_reader import Loader
+
+_METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
+
+
+class Revision(NamedTuple):
+    number: int
+    status: str
+    secret: str
+
+
+def history(client: Client, release: Release) -> list[Revision]:
+    query = {"labelSelector": f"owner=helm,name={release.name}"}
+    listed = client.request(
+        "GET", f"/api/v1/namespaces/{release.namespace}/secrets", query=query, Accept=_METADATA_ONLY
+    )
+    items = json.loads(listed)["items"] or ()
+    return sorted(Revision(int(labels_of(item)["version"]), labels_of(item)["status"], name_of(item)) for item in items)
+
+
+def manifests(client: Client, release: Release, revision: Revision) -> Iterator[Object]:
+    stored = client.get(f"/api/v1/namespaces/{release.namespace}/secrets/{revision.secret}")["data"]["release"]
+    record = json.loads(gzip.decompress(base64.b64decode(base64.b64decode(stored))))
+    return filter(None, yaml.load_all(record["manifest"], Loader))
+
+
+def way_out(release: Release, revisions: list[Revision], context: str) -> str:
+    good = [revision.number for revision in revisions if revision.status in ("deployed", "superseded")]
+    # Without hooks: AMD's uninstall hooks would delete DeviceConfigs and CRDs.
+    step = f"rollback {release.name} {good[-1]}" if good else f"uninstall {release.name}"
+    helm = f"helm {step} --namespace {release.namespace} --kube-context {shlex.quote(context)} --no-hooks"
+    return (
+        f"Once no `up` is running, run `{helm}`, then `pulumi cancel --yes`, "
+        "`pulumi refresh --yes --clear-pending-creates` and `pulumi up`."
+    )

@@ -1,0 +1,207 @@
+"""What a change does to the jobs that are running."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from ..config import scheduling, tables
+from ..config.change import Change
+from ..config.values import Values, as_map, dig
+
+_NVIDIA_OPERANDS = {
+    "toolkit": "container toolkit (which restarts containerd)",
+    "devicePlugin": "device plugin",
+    "gfd": "feature discovery",
+    "dcgm": "DCGM",
+    "dcgmExporter": "DCGM exporter",
+    "migManager": "MIG manager",
+    "validator": "validator",
+}
+_EVERY_OPERAND = ("version", "values.daemonsets", "values.hostPaths", "values.cdi")
+_DRIVERS = {
+    # The selector, what restarts the driver, the pool's key for it, and its name.
+    "NVIDIADriver": ("spec.nodeSelector", ("spec",), "driver", "GPU driver"),
+    "DeviceConfig": (
+        "spec.selector",
+        ("spec.driver.version", "spec.driver.enable", "spec.driver.imageSign"),
+        "driver",
+        "GPU driver",
+    ),
+    "NetworkConfig": ("spec.selector", ("spec.driver.version", "spec.driver.enable"), "fabric.driver", "NIC driver"),
+    "NicClusterPolicy": (
+        "",
+        ("spec.ofedDriver", "spec.nodeAffinity", "spec.tolerations"),
+        "fabric.driver",
+        "NIC driver",
+    ),
+}
+
+
+class Effect(NamedTuple):
+    stops_jobs: bool
+    text: str
+
+
+class _Pool(NamedTuple):
+    name: str
+    facts: Values
+
+    @property
+    def nodes(self) -> str:
+        least, most = dig(self.facts, "nodes.min", 1), dig(self.facts, "nodes.max")
+        count = least if least == most else f"{least} to {most}" if most else f"{least} or more"
+        return f"{count} node{'' if count == 1 else 's'}"
+
+    def rolls(self, key: str) -> bool:
+        return key in (self.facts.get("rollingDrivers") or ())
+
+
+def on_running_jobs(changes: Iterable[Change], old: Values, new: Values) -> list[Effect]:
+    """Only pools that were there before can have jobs. A pool that was renamed is known by its selector."""
+    before = [_Pool(name, as_map(facts)) for name, facts in as_map(old.get("pools")).items()]
+    after = {
+        str(as_map(facts).get("nodeSelector")): _Pool(name, as_map(facts))
+        for name, facts in as_map(new.get("pools")).items()
+    }
+    pairs = [(pool, after.get(str(pool.facts.get("nodeSelector")))) for pool in before]
+    pools = [now or then for then, now in pairs]
+    effects = [effect for then, now in pairs if now for effect in _sharing(then, now)]
+    for change in changes:
+        effects += _release(change, pools) if change.is_release else _object(change, pools)
+    return sorted(dict.fromkeys(effects), key=lambda effect: not effect.stops_jobs)
+
+
+def _sharing(then: _Pool, now: _Pool) -> Iterator[Effect]:
+    old, new = then.facts.get("layout"), now.facts.get("layout")
+    if old != new and now.facts.get("vendor") == "amd":
+        yield Effect(True, f"Drains {now.nodes} of pool {now.name}, a few at a time, to partition its GPUs as {new}.")
+    elif old != new:
+        yield Effect(
+            True, f"Cuts the GPUs of pool {now.name} anew ({new}), which needs them idle: drain its {now.nodes} first."
+        )
+    elif then.facts.get("sharing") != now.facts.get("sharing"):
+        yield Effect(
+            True,
+            f"Changes the device plugin of pool {now.name}, which forgets who holds what: drain its {now.nodes} first.",
+        )
+
+
+def _driver_restart(pool: _Pool, key: str, what: str) -> Effect:
+    if pool.rolls(key):
+        return Effect(
+            True, f"Restarts the {what} on pool {pool.name}, and drains {pool.nodes} for it, a few at a time."
+        )
+    return Effect(
+        False,
+        (
+            f"The {what} of pool {pool.name} changes, but restarts on a node only when you restart it: its upgrade "
+            "is manual."
+        ),
+    )
+
+
+def _release(change: Change, pools: list[_Pool]) -> Iterator[Effect]:
+    row = tables.charts().get(change.id)
+    if row is None or change.action in ("create", "hand-over"):
+        return
+    if change.action != "update":
+        if row.essential or change.id.startswith("hami"):
+            yield Effect(True, f"Uninstalls {change.id}, so the nodes that it serves lose their GPUs or their fabric.")
+        return
+    restarted = [
+        workload.name
+        for workload in row.workloads
+        if workload.runs not in ("system", "monitoring")
+        and not workload.operand
+        and change.touches("version", *_values_of(workload.tolerations))
+    ]
+    if change.id == "gpu-operator":
+        restarted = [name for key, name in _NVIDIA_OPERANDS.items() if change.touches(*_EVERY_OPERAND, f"values.{key}")]
+    for key, what, owner in (
+        ("driver", "GPU driver", "gpu-operator"),
+        ("fabric.driver", "NIC driver", "network-operator"),
+    ):
+        # A driver's pod has an init container from the operator's own version.
+        if change.id == owner and change.touches("version", "values.driver.manager"):
+            yield from (
+                _driver_restart(pool, key, what)
+                for pool in pools
+                if pool.facts.get("vendor") == "nvidia" and pool.rolls(key)
+            )
+    if restarted:
+        yield Effect(
+            False,
+            (
+                f"Restarts these pods of {change.id} on every node that has them: {', '.join(restarted)}. Running "
+                "jobs keep their GPUs."
+            ),
+        )
+    elif row.essential and change.touches("version"):
+        yield Effect(False, f"Restarts the controller of {change.id}. Running jobs keep their GPUs.")
+
+
+def _values_of(tolerations_path: str) -> list[str]:
+    """A workload's values stand beside its tolerations."""
+    return [".".join(filter(None, ("values", tolerations_path.rpartition(".")[0])))]
+
+
+def _object(change: Change, pools: list[_Pool]) -> Iterator[Effect]:
+    manifest = change.old or change.new
+    if change.kind in _DRIVERS:
+        yield from _driver_object(change, pools)
+    elif change.kind == "Skyhook" and change.action != "delete":
+        for pool in _selected(dig(manifest, "spec.nodeSelectors.matchLabels"), pools):
+            yield Effect(True, f"Tunes {pool.nodes} of pool {pool.name}, one at a time, which may reboot each.")
+    elif change.kind == "SriovNetworkNodePolicy":
+        for pool in _selected(dig(manifest, "spec.nodeSelector"), pools):
+            yield Effect(
+                True, f"Changes virtual functions on pool {pool.name}, which drains {pool.nodes} and may reboot them."
+            )
+    elif (
+        change.kind == "MachineDeployment"
+        and (fewer := dig(change.old, "spec.replicas", 0) - dig(change.new, "spec.replicas", 0)) > 0
+    ):
+        yield Effect(True, f"Drains {fewer} servers of {change.id} and gives them back to MAAS.")
+    elif change.kind == "DaemonSet" and change.action != "create":
+        yield Effect(False, f"{'Restarts' if change.new else 'Removes'} the pods of {change.id}.")
+
+
+def _selected(selector: object, pools: list[_Pool]) -> list[_Pool]:
+    return [pool for pool in pools if scheduling.selects(as_map(pool.facts.get("nodeSelector")), as_map(selector))]
+
+
+def _driver_object(change: Change, pools: list[_Pool]) -> Iterator[Effect]:
+    selector, paths, key, what = _DRIVERS[change.kind]
+    on_fabric = [pool for pool in pools if pool.facts.get("fabric") in ("infiniband", "roce")]
+    served = _selected(dig(change.old or change.new, selector), pools) if selector else on_fabric
+    if change.action in ("delete", "replace"):
+        yield from (
+            Effect(
+                True,
+                f"Removes what {change.id} runs on pool {pool.name}, so jobs on its {pool.nodes} lose their devices.",
+            )
+            for pool in served
+        )
+        if not served:
+            yield Effect(True, f"Removes what {change.id} runs, so jobs on its nodes lose their devices.")
+    elif change.action == "create":
+        if change.kind in ("NVIDIADriver", "NicClusterPolicy") or dig(change.new, "spec.driver.enable"):
+            yield from (
+                Effect(True, f"Loads a new {what} on pool {pool.name}, which stops the jobs on its {pool.nodes}.")
+                for pool in served
+            )
+    else:
+        has_driver = change.kind != "NicClusterPolicy" or dig(change.new, "spec.ofedDriver")
+        if change.touches(*paths) and has_driver:
+            yield from (_driver_restart(pool, key, what) for pool in served)
+        others = sorted(
+            {str(path[1]) for path, _, _ in change.differences if len(path) > 1 and path[0] == "spec"}
+            - {"driver", "ofedDriver"}
+        )
+        if others and change.kind != "NVIDIADriver":
+            yield Effect(
+                False,
+                (
+                    f"Restarts the plugins and exporters of {change.id} that follow {', '.join(others)}. Running "
+                    "jobs keep their devices."
+                ),
+            )

@@ -1,0 +1,28 @@
+"""Put any text into Markdown so that it stays text."""
+
+import re
+
+
+def _one_line(value: object) -> str:
+    return "".join(character if character.isprintable() else " " for character in str(value))
+
+
+def text(value: object) -> str:
+    escaped = re.sub(
+        r"([\\`*_\[\]<>|&~$!])|^([#+=-])|(?<=^[0-9])([.)])", lambda found: "\\" + found[0], _one_line(value).strip()
+    )
+    # GitHub makes mentions and links of these even when they are escaped.
+    return re.sub(r"(@|#(?=[0-9])|:(?=//)|(?<=www)\.)", "\\1&#8203;", escaped)
+
+
+def code(value: object) -> str:
+    line = _one_line(value)
+    fence = "`" * (max(map(len, re.findall("`+", line)), default=0) + 1)
+    return f"{fence} {line} {fence}" if "`" in line or not line.strip() else f"{fence}{line}{fence}"
+
+
+def table(headers: list[str], rows: list[list[object]]) -> list[str]:
+    return [
+        "| " + " | ".join(cells) + " |"
+        for cells in (headers, ["---"] * len(headers), *([text(cell) for cell in row] for row in rows))
+    ]
