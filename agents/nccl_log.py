@@ -16,11 +16,12 @@ _LONGEST_LINE = 2000
 _MOST_RANKS = 100_000
 _NUMBER = r"-?(?:[0-9]{1,20}(?:\.[0-9]{1,12})?(?:e[-+]?[0-9]{1,3})?|nan|inf)"
 _RATE = r"-?(?:[0-9]{1,20}\.[0-9]{1,12}|nan|inf)"
+_ERRORS = r"N/A|[0-9]{1,20}|[0-9](?:\.[0-9]{1,12})?e[-+][0-9]{1,3}|-?nan|inf"
 _ROW = re.compile(
     r"(?<![\w.])([0-9]{1,18})\s+[0-9]{1,18}\s+(?:u?int[0-9]*|half|b?float[0-9]*|double|char|bf16|f\w*8\w*)\b"
 )
 # Time, algorithm bandwidth, bus bandwidth and errors: out of place, then in place.
-_MEASURES = re.compile(rf"(?<!\S){_NUMBER}\s+{_RATE}\s+({_RATE})\s+(N/A|{_NUMBER})(\*?)(?!\S)")
+_MEASURES = re.compile(rf"(?<!\S){_NUMBER}\s+{_RATE}\s+({_RATE})\s+({_ERRORS})(\*?)(?!\S)")
 _DEBUG = re.compile(r"(?:\[[0-9-]{10} [0-9:.]+\] )?(?<!\S)\S+:[0-9]+:[0-9]+ \[[0-9-]+\] ")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _RANK = re.compile(r"#\s+Rank\s+([0-9]{1,9})\s.*?\bon\s+(\S+)")

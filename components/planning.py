@@ -13,6 +13,7 @@ from ..config.parsing import parse_config
 from ..config.plan import KubeObject, Plan, Prerequisite, Release
 from ..config.resolve import resolve
 from ..config.schema import ClusterConfig
+from ..policies import exposure
 from . import (
     addons,
     foundation,
@@ -52,7 +53,7 @@ def plan_stack(stack: str | Path) -> Planned:
         return Planned(Plan(findings=refusal.findings))
     planned = plan_config(file.cluster, file.written)
     findings = sorted([*file.findings, *map(file.locate, planned.plan.findings)], key=lambda finding: finding.line or 0)
-    plan = Plan() if has_errors(findings) else planned.plan
+    plan = Plan() if has_errors(file.findings) else planned.plan
     return replace(planned, plan=replace(plan, findings=tuple(findings)), file=file)
 
 
@@ -66,8 +67,15 @@ def plan_config(data: ClusterConfig | Any, written: Mapping[Key, str] | None = N
     if not facts.pools:
         return Planned(Plan(findings=tuple(findings)))
     plan = assemble(facts, whole=not has_errors(findings))
-    findings = list(dict.fromkeys([*findings, *plan.findings, *policies.run(policies.Scene.of_plan(plan, facts))]))
-    return Planned(replace(Plan() if has_errors(findings) else plan, findings=tuple(findings)), facts)
+    findings += plan.findings
+    violations = policies.run(policies.Scene.of_plan(plan, facts))
+    is_fit_to_show = not has_errors(findings) and all(
+        found.rule != exposure.no_default_password.name for found in violations
+    )
+    findings = list(dict.fromkeys([*findings, *violations]))
+    if has_errors(findings):
+        plan = Plan(draft=plan if is_fit_to_show else None)
+    return Planned(replace(plan, findings=tuple(findings)), facts)
 
 
 def _parts(facts: Facts, demand: validation.OnDemand | None) -> list[Part]:

@@ -133,6 +133,8 @@ class Plan:
     findings: tuple[Finding, ...] = ()
     cluster: str = ""
     waivers: tuple[Waiver, ...] = ()
+    draft: "Plan | None" = None
+    """What only the rules refused, so that a report can still say what would change."""
 
     @property
     def refused(self) -> bool:
@@ -164,4 +166,4 @@ class Plan:
             "nodeLabels": self.node_labels,
             "waivers": [waiver.model_dump() for waiver in self.waivers],
             "findings": [finding.to_json() for finding in self.findings],
-        }
+        } | ({"draft": self.draft.to_json()} if self.draft else {})

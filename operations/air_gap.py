@@ -130,7 +130,8 @@ def images(helm: str, facts: Facts, folder: Path) -> dict[str, list[str]]:
     for user, image in _uses(helm, public, plan, folder):
         users = found.setdefault(image_names.qualified(image), [])
         users += [] if user in users else [user]
-    return {image: users for image, users in sorted(found.items()) if not image.endswith("-installer:fixed")}
+    never_pulled = {image for image in found if image.endswith("-installer:fixed") or f"{image}-<os>" in found}
+    return {image: users for image, users in sorted(found.items()) if image not in never_pulled}
 
 
 def _uses(helm: str, facts: Facts, plan: Plan, folder: Path) -> Iterator[tuple[str, str]]:

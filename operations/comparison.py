@@ -58,18 +58,18 @@ def plan_of(source: str) -> Values:
         raise _unreadable(f"Cannot read the file: {error.strerror}. Give a stack, or a saved plan.", path) from error
     except (ValueError, RecursionError):
         document = None
-    shapes = {"releases": ("name", str), "objects": ("manifest", dict)}
-    is_plan = isinstance(document, dict) and all(
-        isinstance(document.get(key), list)
-        and all(
-            isinstance(as_map(entry).get(name), kind) and isinstance(entry.get("id", ""), str)
-            for entry in document[key]
-        )
-        for key, (name, kind) in shapes.items()
-    )
-    if not (is_plan and isinstance(document, dict) and all("id" in entry for entry in document["objects"])):
+    if not (isinstance(document, dict) and _is_plan(document)):
         raise _unreadable("This is not a plan. Save one with `gpufleet plan STACK --json`.", path)
     return document
+
+
+def _is_plan(document: object) -> bool:
+    shapes = {"releases": {"name": str}, "objects": {"id": str, "manifest": dict}}
+    return all(
+        isinstance(entries := as_map(document).get(key), list)
+        and all(isinstance(as_map(entry).get(name), kind) for entry in entries for name, kind in shape.items())
+        for key, shape in shapes.items()
+    )
 
 
 def _git(folder: Path, *arguments: str) -> bytes:
@@ -154,12 +154,13 @@ def findings_of(plan: Values) -> list[Finding]:
 
 def compare(old: Values, new: Values, same_stack: bool = False) -> Comparison:
     """`same_stack`: a new cluster name then replaces everything, as it would in Pulumi's state."""
-    findings = findings_of(new)
-    if refused := [finding for finding in findings_of(old) if finding.severity == "error"]:
-        causes = [replace(finding, text=f"The old side does not plan: {finding.text}") for finding in refused]
+    findings, old_errors = findings_of(new), [finding for finding in findings_of(old) if finding.severity == "error"]
+    if old_errors and not _is_plan(old.get("draft")):
+        causes = [replace(finding, text=f"The old side does not plan: {finding.text}") for finding in old_errors]
         return Comparison(findings=[*causes, *findings], is_complete=False)
-    if has_errors(findings):
+    if has_errors(findings) and not _is_plan(new.get("draft")):
         return Comparison(findings=findings, is_complete=False)
+    old, new = (side["draft"] if _is_plan(side.get("draft")) else side for side in (old, new))
     renamed = same_stack and old.get("cluster", new.get("cluster")) != new.get("cluster")
     return judged(list(_changes(old, new, renamed)), old, new, findings)
 

@@ -14,7 +14,7 @@ from .reading import GKE, INSTANCE_TYPE, NFD, Reading, read, text_of
 _POOL_LABELS = (f"{GKE}gke-nodepool", karpenter.LABEL, "eks.amazonaws.com/nodegroup", "alpha.eksctl.io/nodegroup-name")
 # They differ from node to node, change by themselves, or come only once an operator serves the node.
 _UNFIT = re.compile(
-    r"(beta\.|failure-domain\.|topology\.|kubernetes\.io/|k8s\.io/|node-role\.kubernetes\.io/(master|control-plane)|node\.kubernetes\.io/exclude|gpufleet/|.*(nvidia|amd)\.com)"
+    r"(beta\.|failure-domain\.|topology\.|kubernetes\.io/|k8s\.io/|node-role\.kubernetes\.io/(master|control-plane|worker)|node\.kubernetes\.io/exclude|gpufleet/|.*(nvidia|amd)\.com)"
 )
 _HARDWARE = tuple(
     f"{NFD}{name}" for name in ("pci-10de.present", "amd-gpu-mi210", "amd-gpu-mi300x", "amd-gpu", "amd-vgpu")
