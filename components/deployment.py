@@ -48,6 +48,7 @@ class Deployment:
         self._access, self._opts = access, opts or pulumi.ResourceOptions()
         self._secrets = SecretValues(name, self.config.name, access.secrets)
         self._verdicts: Verdicts | None = None
+        self._remembered: Values | None = None
         for finding in self.plan.findings:
             pulumi.log.warn(f"{finding.tag} {finding.message}")
 
@@ -69,7 +70,7 @@ class Deployment:
         self._refuse_missing(items)
         provider, output_name = self._own_provider(owner), f"gpufleet:{type(owner).__name__}:{self.name}"
         management = self._management_provider(owner, items)
-        remembered = last_state.outputs().get(output_name)
+        remembered = self._remembered = last_state.outputs().get(output_name)
         marker, uid = self._claim_cluster(owner, provider, dig(remembered, "clusterUid"))
 
         def options(item: Item) -> pulumi.ResourceOptions:
@@ -170,6 +171,8 @@ class Deployment:
         chart, repo = release.source
         if self.config.charts_dir:
             chart, repo = f"{self.config.charts_dir.rstrip('/')}/{release.archive}", None
+        if self.facts.chart(release.name).adopt and not handover.is_managed(name, self._remembered):
+            options = options.merge(handover.adoption(release))
         return kubernetes.helm.v3.Release(
             name,
             name=release.name,

@@ -104,8 +104,8 @@ def validate(
     }
     try:
         for manifest in (item.manifest for item in objects):
-            if client.ensure(_collection(manifest), manifest):
-                made.append(f"{_collection(manifest)}/{name_of(manifest)}")
+            if client.ensure(collection_of(manifest), manifest):
+                made.append(f"{collection_of(manifest)}/{name_of(manifest)}")
         _follow(client, jobs, report, progress)
     finally:
         for path in reversed(made):
@@ -116,7 +116,7 @@ def validate(
     return report
 
 
-def _collection(manifest: Object) -> str:
+def collection_of(manifest: Object) -> str:
     api, namespace, kind = manifest["apiVersion"], manifest["metadata"].get("namespace"), manifest["kind"].lower()
     within = f"/namespaces/{namespace}" if namespace else ""
     return f"/{'apis' if '/' in api else 'api'}/{api}{within}/{kind}{'es' if kind.endswith('s') else 's'}"

@@ -53,7 +53,7 @@ class Sandbox:
         }
         self._host: subprocess.Popen[bytes] | None = None
         self._kept = False
-        self._running: subprocess.Popen[str] | None = None
+        self.running: subprocess.Popen[str] | None = None
 
     def __enter__(self) -> Self:
         try:
@@ -121,7 +121,7 @@ class Sandbox:
         environment = {name: os.environ[name] for name in _INHERITED if name in os.environ} | self._variables()
         environment["PATH"] = os.pathsep.join([*self.tools.search_path(), os.defpath])
         environment |= {"HOME": str(self.folder), "USER": "sandbox", **variables}
-        process = self._running = subprocess.Popen(
+        process = self.running = subprocess.Popen(
             command,
             cwd=self.project,
             env=environment,
@@ -151,9 +151,9 @@ class Sandbox:
 
         def watch() -> None:
             while not (reasons or done.wait(3)):
-                if (reason := is_stuck()) and self._running:
+                if (reason := is_stuck()) and self.running:
                     reasons.append(reason)
-                    kill_tree(self._running)
+                    kill_tree(self.running)
 
         threading.Thread(target=watch, daemon=True).start()
         try:

@@ -10,6 +10,7 @@ from ..agents.nodes import offers
 from ..components import pod_requests
 from ..config import slices
 from ..config.facts import Facts, PoolFacts
+from ..policies.placement import is_privileged
 from .nodes import Hardware
 from .simulator import is_rolled_out
 
@@ -54,6 +55,12 @@ def inspect(client: Client, facts: Facts) -> Inspection:
             problems.append(f"Pod {name} stays Pending: {reason or 'it has not started'}")
         if owner["kind"] in ("ReplicaSet", "StatefulSet") and pool and pool not in facts.config.system.pools:
             problems.append(f"The controller {name} runs on GPU node {node}.")
+        elif (
+            owner["kind"] == "DaemonSet"
+            and is_privileged(pod["spec"])
+            and not _belongs(facts, pod, pools.get(pool or ""))
+        ):
+            problems.append(f"The privileged pod {name} runs on {node}, which has no use for it.")
     for daemon_set in client.items("/apis/apps/v1/daemonsets"):
         if not is_rolled_out(daemon_set):
             problems.append(
@@ -65,6 +72,22 @@ def inspect(client: Client, facts: Facts) -> Inspection:
     return Inspection(
         pods, [{"name": name, "pool": pool_of[name], "offers": offers(node)} for name, node in nodes.items()], problems
     )
+
+
+def _belongs(facts: Facts, pod: Object, pool: PoolFacts | None) -> bool:
+    namespace, name = pod["metadata"]["namespace"], pod["metadata"]["name"]
+    if pool is None:
+        # A volume can be mounted on any node.
+        return name.startswith(("ebs-csi-node", "aws-ebs-csi-driver"))
+    needs = {
+        "gpu-operator": pool.vendor == "nvidia",
+        "amd-gpu-operator": pool.vendor == "amd",
+        "network-operator": pool.fabric in ("infiniband", "roce"),
+        "amd-network-operator": pool.fabric == "ainic",
+        "dra-driver-nvidia-gpu": pool.accelerator.multi_node_nvlink,
+        "hami": pool.sharing == "hami" and ("amd" in name) == (pool.vendor == "amd"),
+    }
+    return all(needed for chart, needed in needs.items() if facts.namespace(chart) == namespace)
 
 
 def _missing_resources(facts: Facts, pool: PoolFacts, node: Object) -> Iterator[str]:

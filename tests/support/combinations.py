@@ -66,6 +66,22 @@ FEATURES = {
             "mps": pool("l40s", gpus=1, sharing="mps", **TAINTED),
         }
     ),
+    "metal-air-gap": cluster(
+        pools={
+            "ib": pool(fabric="infiniband"),
+            "amd": pool("mi355x", driver=SIGNED, fabric="ainic"),
+            "slices": pool("mi300x", sharing="hami"),
+        },
+        registry={"mirror": "registry.example.com/mirror", "pullSecrets": ["pull"], "createPullSecret": True},
+        allowedRegistries=["registry.example.com"],
+        monitoring={
+            "site": {"host": "site.example.com", "ingressClass": "traefik"},
+            "rdc": {"image": "registry.example.com/rdc:1"},
+        },
+        intake={"pools": ["amd"], "promote": "auto"},
+        remediation={"pools": ["amd"]},
+        addons=["argo-workflows"],
+    ),
     "metal-amd": cluster(
         pools={
             "cut": pool("mi300x", sharing="partition", driver=SIGNED, **TAINTED),

@@ -1,0 +1,17 @@
+# yaml-language-server: $schema=../config/stack.schema.json
+config:
+  gpufleet:cluster:
+    extends: shared/inference.yaml
+    name: inference-dev
+    context: arn:aws:eks:us-east-2:111122223333:cluster/inference-dev
+    pools:
+      serve:
+        nodes: {min: 0}
+    pins:
+      charts:
+        gpu-operator: v26.3.3
+        kube-prometheus-stack: "88.5.3"
+        node-feature-discovery: "0.19.0"
+        prometheus-adapter: "5.3.0"
+      images:
+        agent: docker.io/library/python:3.13.7-slim

@@ -1,0 +1,207 @@
+"""What needs an API server and no `up`: real CRDs, discovery and the preflight."""
+
+import json
+from collections import defaultdict
+
+import pytest
+import upstream
+import yaml
+from builders import cluster, gke, plan, pool
+from combinations import all_plans, featured
+from live import eventually, running
+
+from gpufleet.agents.kube import ApiError, condition
+from gpufleet.components.planning import plan_config
+from gpufleet.operations import examples
+from gpufleet.operations.on_demand import collection_of
+
+CONFIG = cluster(
+    "gke",
+    {
+        "train": pool("h100", "cos", machine="a3-megagpu-8g", nodes=2),
+        "serve": pool("l4", "cos", machine="g2-standard-24"),
+    },
+)
+CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+
+
+@pytest.fixture(scope="module")
+def api_server():
+    with running(CONFIG) as sandbox:
+        yield sandbox
+
+
+def findings(live, config):
+    live.sandbox.write_stack(config)
+    done = live.sandbox.run(
+        ["sh", "-c", '"$PULUMI_PYTHON_CMD" -P -c "from gpufleet.cli.main import main; main()" doctor rehearsal --json']
+    )
+    report = json.loads(done.output)
+    assert (done.code == 0) == report["ok"]
+    found = defaultdict(str)
+    for finding in report["findings"]:
+        found[finding["rule"]] += finding["message"] + "\n"
+    return found
+
+
+def test_init_writes_a_pinned_stack_that_plans_from_a_live_cluster(api_server):
+    api_server.gpufleet("init", "new", "--source", "git+https://example.com/gpufleet")
+    path = api_server.project / "new" / "stacks" / "Pulumi.dev.yaml"
+    found = yaml.safe_load(path.read_text())["config"]["gpufleet:cluster"]
+    assert (found["context"], found["platform"], found["kubernetes"]) == (
+        "gpufleet-sandbox",
+        "gke",
+        CONFIG["kubernetes"],
+    )
+    assert {name: (pool["machine"], pool["selector"]) for name, pool in found["pools"].items()} == {
+        "h100": ("a3-megagpu-8g", {"pool": "train"}),
+        "l4": ("g2-standard-24", {"pool": "serve"}),
+    }
+    assert found["pins"]["charts"]["gpu-operator"] == plan(found).items["gpu-operator"].version
+
+
+def test_doctor_says_how_to_mend_each_mismatch(api_server):
+    assert findings(api_server, CONFIG).keys() == {"pool-networks"}
+    for name, image in (
+        ("their-nfd", "registry.k8s.io/nfd/node-feature-discovery:v0.16.0"),
+        ("their-plugin", "nvcr.io/nvidia/k8s-device-plugin:v0.17.0"),
+    ):
+        pod = {"containers": [{"name": "main", "image": image}], "tolerations": [{"operator": "Exists"}]}
+        spec = {
+            "selector": {"matchLabels": {"app": name}},
+            "template": {"metadata": {"labels": {"app": name}}, "spec": pod},
+        }
+        metadata = {"name": name, "labels": {"helm.sh/chart": "node-feature-discovery-0.16.0"} if "nfd" in name else {}}
+        api_server.client.create(
+            "/apis/apps/v1/namespaces/kube-system/daemonsets", {"metadata": metadata, "spec": spec}
+        )
+    api_server.client.create("/api/v1/nodes", {"metadata": {"name": "gk3-autopilot"}})
+    wrong = gke(
+        os="ubuntu", nodes=3, devicePlugin="gpufleet", taints=["team=a:NoSchedule"], top={"kubernetes": "1.36.0"}
+    )
+    found = findings(
+        api_server, wrong | {"system": {"selector": {"role": "system"}}, "monitoring": {"storageClass": "fast"}}
+    )
+    expected = {
+        "cluster-version": ["1.36.0 or later is required"],
+        "pool-nodes": [
+            "matches 2 nodes",
+            "it has h100, and the stack says a100",
+            "Container-Optimized OS",
+            "lacks the taint team",
+            "a3-megagpu-8g",
+        ],
+        "pool-labels": ["gke-no-default-nvidia-gpu-device-plugin=true"],
+        "unpooled-gpu-node": ["Node serve-0", "nvidia.com/gpu.deploy.operands=false"],
+        "no-system-node": ["system.pools"],
+        "second-feature-discovery": ["kube-system/their-nfd"],
+        "second-device-plugin": ["kube-system/their-plugin"],
+        "storage-class": ["no storage class fast"],
+        "unsupported-cluster": ["Autopilot"],
+    }
+    assert found.keys() == expected.keys()
+    assert [text for rule, texts in expected.items() for text in texts if text not in found[rule]] == []
+    overlapping = CONFIG | {
+        "pools": CONFIG["pools"]
+        | {"again": pool("l4", "cos", machine="g2-standard-24", selector={"kubernetes.io/hostname": "serve-0"})}
+    }
+    assert "it is in the pools again and serve" in findings(api_server, overlapping)["pool-nodes"]
+    discovered = yaml.safe_load(
+        api_server.run(
+            "sh", "-c", '"$PULUMI_PYTHON_CMD" -P -c "from gpufleet.cli.main import main; main()" discover 2>/dev/null'
+        )
+    )
+    assert discovered["config"]["gpufleet:cluster"]["charts"] == {
+        "node-feature-discovery": {"existing": {"namespace": "kube-system"}, "version": "0.16.0"}
+    }
+
+
+def test_doctor_names_the_permissions_that_a_reader_lacks(api_server):
+    path = api_server.sandbox.folder / "kubeconfig"
+    original = path.read_text()
+    api_server.run("kubectl", "create", "clusterrole", "reader", "--verb=get,list", "--resource=*.*,*")
+    api_server.run(
+        "kubectl", "create", "clusterrolebinding", "reader", "--clusterrole=reader", "--serviceaccount=default:default"
+    )
+    config = json.loads(original)
+    config["users"][0]["user"]["token"] = api_server.run("kubectl", "create", "token", "default").strip()
+    path.write_text(json.dumps(config))
+    try:
+        assert "You may not create customresourcedefinitions" in findings(api_server, CONFIG)["permissions"]
+    finally:
+        path.write_text(original)
+
+
+def every_manifest():
+    found = [item.manifest for result in all_plans() for item in result.objects]
+    for config in featured().values():
+        facts = plan_config(config).accepted()
+        found += [manifest for one in facts.pools for manifest in examples.example(facts, one.name)]
+    found += [
+        yaml.safe_load(
+            step["resource"]["manifest"]
+            .replace("{{workflow.parameters.nodes}}", "2")
+            .replace("{{workflow.name}}", "run")
+        )
+        for manifest in found
+        if manifest["kind"] == "WorkflowTemplate"
+        for step in manifest["spec"]["templates"]
+        if "resource" in step
+    ]
+    # The others differ only in text that no schema looks at.
+    looked_at = (
+        manifest
+        for manifest in found
+        if manifest["kind"] not in ("ConfigMap", "Secret", "Namespace", "CustomResourceDefinition")
+    )
+    by_shape = {
+        json.dumps(manifest if manifest["kind"] not in _BULKY else _shape(manifest)): manifest for manifest in looked_at
+    }
+    return list(by_shape.values())
+
+
+_BULKY = ("PrometheusRule", "PodMonitor", "Job", "Deployment", "PodTemplate")
+
+
+def _shape(data):
+    if isinstance(data, dict):
+        return {key: _shape(value) for key, value in data.items()}
+    return sorted({json.dumps(_shape(item)) for item in data}) if isinstance(data, list) else type(data).__name__
+
+
+@upstream.needed
+def test_every_object_passes_its_real_schema_strictly(api_server):
+    client, manifests = api_server.client, every_manifest()
+    custom = {
+        upstream.crd_name(manifest)
+        for manifest in manifests
+        if "." in manifest["apiVersion"] and not manifest["apiVersion"].endswith(".k8s.io/v1")
+    }
+    # The IPAM controller brings this one itself, and no chart has it.
+    assert {name for name in custom if upstream.crd(name) is None} == {"ippools.nv-ipam.nvidia.com"}
+    custom.remove("ippools.nv-ipam.nvidia.com")
+    for name in custom:
+        client.create(CRDS, upstream.crd(name))
+    eventually(
+        lambda: all(condition(client.get(f"{CRDS}/{name}"), "Established").get("status") == "True" for name in custom)
+    )
+
+    def problem(manifest):
+        name, is_example = upstream.crd_name(manifest), "namespace" not in manifest["metadata"]
+        is_namespaced = (
+            upstream.crd(name)["spec"]["scope"] == "Namespaced"
+            if name in custom
+            else not is_example or manifest["kind"] in ("Job", "Pod", "Service")
+        )
+        metadata = manifest["metadata"] | ({"namespace": "kube-system"} if is_namespaced else {})
+        path = collection_of(manifest | {"metadata": metadata})
+        path = f"{path.rpartition('/')[0]}/{name.partition('.')[0]}"
+        try:
+            client.create(path, manifest | {"metadata": metadata}, dryRun="All", fieldValidation="Strict")
+        except ApiError as error:
+            return f"{manifest['kind']} {metadata['name']}: {error}"
+
+    assert [text for manifest in manifests if manifest["kind"] != "IPPool" and (text := problem(manifest))] == []
+    assert len(custom) >= 20
+    broken = next(manifest for manifest in manifests if manifest["kind"] == "DeviceConfig")
+    assert "unknown field" in problem(broken | {"spec": broken["spec"] | {"testRunner": {"port": 1}}})
