@@ -13,7 +13,7 @@ from ..config import identity, secrets
 from ..config.findings import Finding, Refused, choose_from
 from ..config.plan import Item, KubeObject, Release, is_protected
 from ..config.values import Values, dig, merge, plain
-from . import chart_folder, handover, last_state, manifests, validation
+from . import adoption, chart_folder, handover, last_state, manifests, validation
 from .planning import Planned, plan_config
 from .secret_values import SecretValues
 from .validation.verdicts import RESULTS_ID, Verdicts
@@ -171,11 +171,11 @@ class Deployment:
         chart, repo = release.source
         if self.config.charts_dir:
             chart, repo = f"{self.config.charts_dir.rstrip('/')}/{release.archive}", None
-        if self.facts.chart(release.name).adopt and not handover.is_managed(name, self._remembered):
-            options = options.merge(handover.adoption(release))
+        if self.facts.chart(release.name).adopt:
+            options = options.merge(adoption.options(name, release, self._remembered is not None))
         return kubernetes.helm.v3.Release(
             name,
-            name=release.name,
+            name=release.helm_name,
             namespace=release.namespace,
             chart=chart,
             repository_opts=kubernetes.helm.v3.RepositoryOptsArgs(repo=repo) if repo else None,

@@ -10,7 +10,6 @@ from collections.abc import Collection, Mapping
 import pulumi
 import pulumi_kubernetes as kubernetes
 
-from ..config.plan import Release
 from . import last_state
 
 _RELEASE = "kubernetes:helm.sh/v3:Release"
@@ -31,13 +30,3 @@ def hand_over(existing: Mapping[str, pulumi.ResourceOptions], done: Collection[s
                 reads.append(kubernetes.helm.v3.Release.get(name, release_id, existing[name]).urn)
     # Known only after the reads, so that an `up` that is cut short repeats them.
     return pulumi.Output.all(*reads).apply(lambda _: sorted(existing))
-
-
-def is_managed(name: str, remembered: object) -> bool:
-    return remembered is not None and any(urn.endswith(f"{_RELEASE}::{name}") for urn in last_state.resources())
-
-
-def adoption(release: Release) -> pulumi.ResourceOptions:
-    """Import it as it is, since Pulumi imports nothing that differs. The next `up` upgrades it in place."""
-    pulumi.log.warn(f"Adopting {release.name} as Helm has it. Run `pulumi up` once more to give it the stack's values.")
-    return pulumi.ResourceOptions(import_=f"{release.namespace}/{release.name}", ignore_changes=["*"])

@@ -39,6 +39,10 @@ def unused(config: ClusterConfig, releases: Sequence[Release], objects: Sequence
                 "Nothing in this stack needs that chart, so this has no effect. An add-on is switched on under addons."
             )
             yield Finding("unused-setting", text, ("charts", key), "warning")
+        if settings.existing and settings.adopt:
+            yield Finding(
+                "invalid-config", "Write either existing, to leave it alone, or adopt.", ("charts", key, "adopt")
+            )
         if settings.existing and settings.values:
             text = "gpufleet never changes an existing release, so these values have no effect. Remove them."
             yield Finding("unused-setting", text, ("charts", key, "values"), "warning")

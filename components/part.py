@@ -62,6 +62,7 @@ class Part:
             repo=row.repo.format(version=version),
             version=version,
             namespace=self.facts.namespace(key),
+            helm_name=self.facts.release_name(key),
             layers=(*from_catalog, *placed.layers, *layers, *([] if settings.existing else [own])),
             after=(
                 *self.namespace(self.facts.namespace(key), row.host_access, row.critical_pods),

@@ -182,11 +182,11 @@ class Facts:
         return prefix + (self.chart(key).version or self.config.pins.charts.get(key) or pinned).removeprefix("v")
 
     def namespace(self, key: str) -> str:
-        existing = self.chart(key).existing
-        return (existing and existing.namespace) or tables.charts()[key].namespace
+        found = self.chart(key).existing or self.chart(key).adopt
+        return (found and found.namespace) or tables.charts()[key].namespace
 
     def release_name(self, key: str) -> str:
-        found = self.chart(key).existing
+        found = self.chart(key).existing or self.chart(key).adopt
         return (found and found.release) or key
 
     @cached_property

@@ -32,6 +32,8 @@ class Release:
     repo: str
     version: str
     namespace: str
+    helm_name: str
+    """The key, unless the release was installed by someone else."""
     layers: tuple[Layer, ...]
     after: tuple[str, ...] = ()
     component: str = ""
@@ -59,7 +61,7 @@ class Release:
 
     def to_json(self) -> Values:
         fields = ("name", "chart", "repo", "version", "namespace", "values", "component")
-        return {name: getattr(self, name) for name in fields} | {"after": list(self.after)}
+        return {name: getattr(self, name) for name in fields} | {"release": self.helm_name, "after": list(self.after)}
 
 
 def object_id(manifest: Values) -> str:

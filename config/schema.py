@@ -44,6 +44,13 @@ class System(Model):
     )
 
 
+class Adopted(Model):
+    namespace: DnsLabel | None = Field(
+        default=None, description="Where the release is, if not where gpufleet would put it."
+    )
+    release: ObjectName | None = Field(default=None, description="Its name, if that is not the chart's key.")
+
+
 class Existing(Model):
     namespace: DnsLabel | None = Field(default=None, description="Where the existing release is.")
     release: ObjectName | None = Field(default=None, description="The existing release's name.")
@@ -58,8 +65,8 @@ class ChartSettings(Model):
         default=None,
         description="true, or where it is. Someone else installs it: wire to it, never install or remove it.",
     )
-    adopt: Flag = Field(
-        default=False, description="Take over the release of this name that Helm installed, without a reinstall."
+    adopt: Annotated[Adopted | None, switchable(Adopted)] = Field(
+        default=None, description="true, or where it is. Take over a release that Helm installed, without a reinstall."
     )
 
     @model_validator(mode="before")

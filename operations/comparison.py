@@ -175,7 +175,11 @@ def judged(changes: list[Change], old: Values, new: Values, findings: Iterable[F
 
 
 def _items(plan: Values) -> dict[str, Values]:
-    releases = {entry["name"]: {key: entry.get(key) for key in _RELEASE_FIELDS} for entry in plan["releases"]}
+    releases = {
+        entry["name"]: {key: entry.get(key) for key in _RELEASE_FIELDS}
+        | {"release": entry.get("release", entry["name"])}
+        for entry in plan["releases"]
+    }
     return releases | {entry["id"]: entry["manifest"] for entry in plan["objects"]}
 
 
@@ -194,7 +198,7 @@ def _changes(old: Values, new: Values, renamed: bool) -> Iterator[Change]:
 
 
 _REPLACING = {
-    "": ("namespace",),
+    "": ("namespace", "release"),
     "Job": ("spec.template",),
     "Deployment": ("spec.selector",),
     "DaemonSet": ("spec.selector",),

@@ -84,12 +84,8 @@ def _changes(steps: list[Values]) -> Iterator[Change]:
             and (action == "hand-over" or step["urn"] not in handed_over)
         ):
             old, new = (_item(step["type"], dig(step, (side, "inputs"))) for side in ("old", "new"))
-            name = step["urn"].rpartition("::")[2]
-            identifier = (
-                dig(step, "new.inputs.name") or dig(step, "old.inputs.name")
-                if step["type"] == _RELEASE
-                else name.partition("-")[2]
-            )
+            # A resource is named after its component and its id in the plan.
+            identifier = step["urn"].rpartition("::")[2].partition("-")[2]
             if step["type"] == _RELEASE or "/" in identifier:
                 changes.append(Change(identifier, action, old, None if action in ("delete", "hand-over") else new))
     return iter(sorted(changes, key=lambda change: (not change.is_release, change.id)))
@@ -97,5 +93,7 @@ def _changes(steps: list[Values]) -> Iterator[Change]:
 
 def _item(resource_type: str, inputs: Values | None) -> Values | None:
     if inputs and resource_type == _RELEASE:
-        return plain({key: inputs.get(key) for key in ("version", "namespace", "values")})
+        return plain(
+            {key: inputs.get(key) for key in ("version", "namespace", "values")} | {"release": inputs.get("name")}
+        )
     return plain(inputs) or None

@@ -10,7 +10,7 @@ from pulumi_policy.proxy import UnknownValueError
 from ..config.findings import Finding, has_errors
 from ..config.parsing import parse_config
 from ..config.resolve import resolve
-from ..config.values import Unknown, UnknownValue, Values, plain
+from ..config.values import Unknown, UnknownValue, Values, known, plain, walk
 from . import RULES, WAIVABLE, Rule, Scene, recognition, run, waivers
 from .scene import ChartUse, HouseRules, ObjectUse
 
@@ -64,8 +64,8 @@ class _Program:
 
     def scene_of(self, args: policy.ResourceValidationArgs) -> Scene:
         if args.urn not in self._seen:
-            self._note(args)
             self._seen.add(args.urn)
+            self._note(args)
         if args.urn not in self._subjects:
             return Scene()
         owner, subject = self._subjects[args.urn]
@@ -80,6 +80,8 @@ class _Program:
     def _note(self, args: policy.ResourceValidationArgs) -> None:
         props = _with_unknowns(args.props)
         if args.resource_type.startswith(_OURS) and "cluster" in props:
+            for _, value in walk(props["cluster"]):
+                known(value)
             self._contexts[args.name], _ = _context(props["cluster"], props.get("nodeLabels", {}))
         # Our resources are named after the component that holds the context, and are below it.
         ours = _OURS in args.urn.split("::")[2]
@@ -136,10 +138,7 @@ def _policy(rule: Rule, program: _Program) -> policy.Policy:
     summary = rule.description.partition("\n\n")[0].replace("\n", " ")
 
     def on_resource(args: policy.ResourceValidationArgs, report: policy.ReportViolation) -> None:
-        try:
-            _report(rule.apply(program.scene_of(args)), report)
-        except UnknownValue:
-            report("The chart is not known until `up`, so it cannot be checked. Make it a plain value.", None)
+        _report(rule.apply(program.scene_of(args)), report)
 
     def on_stack(_: policy.StackValidationArgs, report: policy.ReportViolation) -> None:
         _report(dict.fromkeys(finding for scene in program.scenes() for finding in rule.apply(scene)), report)
@@ -152,10 +151,21 @@ def _policy(rule: Rule, program: _Program) -> policy.Policy:
 def serve() -> None:
     """Never returns."""
     program = _Program()
+
+    def take_context(args: policy.ResourceValidationArgs, report: policy.ReportViolation) -> None:
+        program.take_configured_context(args, report)
+        try:
+            program.scene_of(args)
+        except UnknownValue:
+            report(
+                "What this resource is, is not known until `up`, so no rule can check it. Make that a plain value.",
+                None,
+            )
+
     context = policy.ResourceValidationPolicy(
         CONTEXT_POLICY,
         "Gives the rules their pools, floors, allowed registries and waivers.",
-        program.take_configured_context,
+        take_context,
         config_schema=policy.PolicyConfigSchema(properties={key: {"type": kind} for key, kind in _SETTINGS.items()}),
     )
 

@@ -43,7 +43,7 @@ def start(folder: Path, programs: Path, platform: str, processes: Processes) -> 
     (credentials / "token").write_text(token)
     (folder / "tokens.csv").write_text(f"{token},admin,admin,system:masters\n")
     (folder / "admission.json").write_text(json.dumps(_admission(platform)))
-    _write_certificate(credentials / "ca.crt", folder / "server.key")
+    write_certificate(credentials / "ca.crt", folder / "server.key")
 
     def run(name: str, *flags: str) -> "subprocess.Popen[bytes]":
         return processes.start([str(programs / name), *flags], folder / f"{name}.log", cwd=folder)
@@ -164,7 +164,7 @@ def _write_kubeconfig(folder: Path, port: int, token: str) -> None:
     (folder / "kubeconfig").write_text(json.dumps(config))
 
 
-def _write_certificate(certificate_path: Path, key_path: Path) -> None:
+def write_certificate(certificate_path: Path, key_path: Path) -> None:
     from cryptography import x509
     from cryptography.hazmat.primitives import hashes, serialization
     from cryptography.hazmat.primitives.asymmetric import ec

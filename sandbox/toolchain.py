@@ -54,10 +54,10 @@ def programs(progress: Progress) -> Path:
     if any(find_spec(name) is None for name in ("rattler", "filelock", "cryptography")):
         raise SandboxError("The sandbox's packages are not installed. Install gpufleet again with its `sandbox` extra.")
     return (
-        _once(
+        once(
             "tools-1.34",
             "Installing Kubernetes, etcd, Helm and Pulumi from conda-forge (once, about 30 s)",
-            lambda prefix: _install_conda_packages(CONTROL_PLANE_PACKAGES, prefix),
+            lambda prefix: install_conda_packages(CONTROL_PLANE_PACKAGES, prefix),
             progress,
         )
         / "bin"
@@ -69,7 +69,7 @@ def ensure(progress: Progress) -> Toolchain:
     tools = programs(progress)
     own_pulumi = shutil.which("pulumi")
     pulumi = Path(own_pulumi).resolve() if own_pulumi else tools / "pulumi"
-    provider = _once(
+    provider = once(
         f"provider-{provider_build.VERSION}",
         "Setting up Pulumi's Kubernetes provider (once)",
         lambda folder: _install_provider(folder, pulumi, progress),
@@ -78,7 +78,7 @@ def ensure(progress: Progress) -> Toolchain:
     return Toolchain(bin=tools, provider_bin=provider, pulumi=pulumi)
 
 
-def _once(name: str, announcement: str, install: Callable[[Path], None], progress: Progress) -> Path:
+def once(name: str, announcement: str, install: Callable[[Path], None], progress: Progress) -> Path:
     from filelock import FileLock, Timeout
 
     folder = cache_dir() / name
@@ -110,7 +110,7 @@ def _once(name: str, announcement: str, install: Callable[[Path], None], progres
     return folder
 
 
-def _install_conda_packages(specs: Sequence[str], prefix: Path) -> None:
+def install_conda_packages(specs: Sequence[str], prefix: Path) -> None:
     # In a process of its own: the solver's threads can crash the interpreter as it exits.
     done = subprocess.run(
         [sys.executable, "-m", __name__, str(prefix), *specs], capture_output=True, text=True, check=False
@@ -140,10 +140,10 @@ def _install_provider(folder: Path, pulumi: Path, progress: Progress) -> None:
         return
     go = shutil.which("go")
     if go is None or not provider_build.go_is_recent(go):
-        prefix = _once(
+        prefix = once(
             "go",
             "Installing Go from conda-forge (once, about 20 s)",
-            lambda prefix: _install_conda_packages(["go-nocgo>=1.24.7"], prefix),
+            lambda prefix: install_conda_packages(["go-nocgo>=1.24.7"], prefix),
             progress,
         )
         go = str(prefix / "bin" / "go")

@@ -70,7 +70,7 @@ def problems(client: Client, facts: Facts, plan: Plan, nodes: list[Object]) -> I
 
 
 def _rivals(client: Client, facts: Facts, plan: Plan, nodes: list[Object]) -> Iterator[Finding]:
-    ours = {(release.namespace, facts.release_name(release.name)) for release in (*plan.releases, *plan.existing)}
+    ours = {(release.namespace, release.helm_name) for release in (*plan.releases, *plan.existing)}
     operators = {facts.namespace(key) for key in ("gpu-operator", "amd-gpu-operator", "hami")}
     for item in client.items("/apis/apps/v1/daemonsets"):
         namespace, pod = item["metadata"]["namespace"], item["spec"]["template"]["spec"]

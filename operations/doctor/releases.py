@@ -27,7 +27,7 @@ def problems(client: Client, facts: Facts, plan: Plan, in_state: set[str] | None
             yield Finding("stuck-release", text, subject=release.name)
         elif (
             in_state is not None
-            and f"{release.namespace}/{release.name}" not in in_state
+            and f"{release.namespace}/{release.helm_name}" not in in_state
             and not facts.chart(release.name).adopt
         ):
             text = (
@@ -54,7 +54,7 @@ def _hand_edits(client: Client, release: Release, revision: helm_records.Revisio
             yield Finding(
                 "hand-edit",
                 (
-                    f"The ClusterPolicy was deleted. Run `helm rollback {release.name} {revision.number} "
+                    f"The ClusterPolicy was deleted. Run `helm rollback {release.helm_name} {revision.number} "
                     f"--namespace {release.namespace}`."
                 ),
             )

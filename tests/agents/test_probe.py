@@ -1,0 +1,125 @@
+"""The programs that run in GPU containers, with stand-ins for the GPU's own tools."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from contextlib import contextmanager
+from importlib.util import find_spec
+
+import pytest
+import tools
+from builders import ROOT
+
+from gpufleet.agents import probe_logs
+from gpufleet.agents.probe_pods import Output
+
+PROBE = [sys.executable, str(ROOT / "agents" / "probe.py")]
+needs_torch = pytest.mark.skipif(find_spec("torch") is None, reason="PyTorch is not installed")
+ON_CPU = {"TRAIN_ON_CPU": "1", "GLOO_SOCKET_IFNAME": "lo", "CUDA_VISIBLE_DEVICES": ""}
+
+
+@contextmanager
+def pair(tmp_path, spec, programs=None, **variables):
+    """A worker on 127.0.0.2, and a way to run its leader."""
+    for name, script in (programs or {}).items():
+        (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / name).chmod(0o755)
+    path = os.pathsep.join([str(tmp_path), os.path.dirname(sys.executable), os.environ["PATH"]])
+    shared = os.environ | {
+        "PROBE": json.dumps(spec),
+        "PROBE_PORT": str(tools.free_port()),
+        "PROBE_TOKEN": "token",
+        "PATH": path,
+        **variables,
+    }
+
+    def lead(*arguments, **own):
+        environment = shared | {"POD_IP": "127.0.0.1", "PROBE_PEERS": "127.0.0.2", **own}
+        return subprocess.run(
+            [*PROBE, *arguments], env=environment, capture_output=True, text=True, timeout=120, check=False
+        )
+
+    with tools.started(*PROBE, env=shared | {"POD_IP": "127.0.0.2", "PROBE_ROLE": "worker"}):
+        yield lead
+
+
+def test_a_worker_runs_commands_only_for_its_own_leader(tmp_path):
+    with pair(tmp_path, {}) as lead:
+        done = lead("rsh", "127.0.0.2", "printf $POD_IP;", "exit 3")
+        assert (done.stdout, done.returncode) == ("127.0.0.2", 3)
+        assert lead("rsh", "127.0.0.2", f"touch {tmp_path}/ran", PROBE_TOKEN="other").returncode == 255
+    assert not (tmp_path / "ran").exists()
+
+
+def test_only_the_fabrics_active_rails_are_measured(tmp_path):
+    for name, vendor, state in (
+        ("ionic_0", "0x1dd8", "4: ACTIVE"),
+        ("ionic_1", "0x1dd8", "1: DOWN"),
+        ("mlx5_0", "0x15b3", "4: ACTIVE"),
+    ):
+        for path, text in (("device/vendor", vendor), ("ports/1/link_layer", "Ethernet"), ("ports/1/state", state)):
+            (tmp_path / "sys" / name / path).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / "sys" / name / path).write_text(text + "\n")
+    check = {"probe": "rails", "nicVendor": "0x1dd8", "link": "Ethernet", "rails": 1, "floor": 380, "tolerance": ""}
+    with pair(
+        tmp_path, check, {"ib_write_bw": "echo ' 1048576 1 0.00 391.00 0.04'"}, PROBE_SYSFS=str(tmp_path / "sys")
+    ) as lead:
+        output = Output("pod", 0, lead().stdout)
+    assert probe_logs.judged(check, output, 2) == (
+        "pass",
+        "the slowest rail, ionic_0, writes 391 Gb/s, and 380 Gb/s is required",
+    )
+    assert probe_logs.judged(check | {"rails": 2}, output, 2).status == "fail"
+
+
+@pytest.mark.skipif(not shutil.which("mpirun"), reason="Open MPI is not installed")
+def test_open_mpi_starts_ranks_on_both_pods_without_ssh(tmp_path):
+    programs = {"all_reduce_perf": 'echo "rank $OMPI_COMM_WORLD_RANK of $OMPI_COMM_WORLD_SIZE on $POD_IP $*"'}
+    # Or Open MPI would take the second address for this machine's own.
+    local = {"NCCL_SOCKET_IFNAME": "lo", "PRTE_MCA_prte_if_include": "lo", "PRTE_MCA_prte_do_not_resolve": "1"}
+    with pair(tmp_path, {"probe": "all_reduce", "gpus": 2, "size": 1024}, programs, **local) as lead:
+        done = lead()
+    assert sorted(done.stdout.splitlines()) == [
+        f"rank {rank} of 4 on 127.0.0.{1 + rank // 2} -b 8 -e 1024 -f 2 -g 1" for rank in range(4)
+    ], done.stderr
+
+
+@needs_torch
+def test_two_pods_train_together(tmp_path):
+    check = {"probe": "training", "gpus": 1, "transport": ""}
+    with pair(tmp_path, check, **ON_CPU) as lead:
+        done = lead()
+    assert probe_logs.judged(check, Output("pod", done.returncode, done.stdout), 2).status == "pass", done.stderr
+
+
+@needs_torch
+def test_the_pipelines_steps_publish_only_an_evaluated_model(tmp_path):
+    variables = (
+        os.environ
+        | ON_CPU
+        | {"CHECKPOINT": str(tmp_path / "run" / "model.pt"), "PUBLISH_TO": str(tmp_path / "published" / "run")}
+    )
+    torchrun = [
+        "-m",
+        "torch.distributed.run",
+        "--nproc-per-node=2",
+        "--rdzv-backend=c10d",
+        "--rdzv-endpoint=127.0.0.1:0",
+        "--local-addr=127.0.0.1",
+    ]
+
+    def succeeds(*step, **more):
+        return (
+            subprocess.run([sys.executable, *step], cwd=ROOT / "agents", env=variables | more, check=False).returncode
+            == 0
+        )
+
+    assert not succeeds(*torchrun, "pipeline.py", "fabric", NEEDS_FABRIC="1")
+    assert succeeds(*torchrun, "pipeline.py", "fabric")
+    assert succeeds(*torchrun, "train.py")
+    assert not succeeds("pipeline.py", "publish")
+    assert succeeds("pipeline.py", "evaluate")
+    assert succeeds("pipeline.py", "publish")
+    assert sorted(path.name for path in (tmp_path / "published" / "run").iterdir()) == ["metrics.json", "model.pt"]

@@ -1,0 +1,153 @@
+"""`promtool test rules` on the generated rules."""
+
+import subprocess
+
+import tools
+import yaml
+from builders import cluster, only, plan, pool
+
+from gpufleet.components.monitoring.alerts import ALERTS
+
+NV, AMD = 'pool="nv",node="n1",vendor="nvidia"', 'pool="amd",node="n2",vendor="amd"'
+GPU, CARD = f'{NV},gpu="0"', f'{AMD},gpu_id="0",serial_number="a",gpu_partition_id="0"'
+CONFIG = cluster(
+    pools={"nv": pool(gpus=1), "amd": pool("mi300x", gpus=1)}, monitoring={"idleAfter": "20m", "nodeHealth": True}
+)
+# One sample a minute: a fault lasts from the start until minute 40.
+FAULT, GROWING = "1x40 0x30", "0+60x40 2400x30"
+HEALTHY = {
+    f'up{{{NV},job="dcgm",exports="gpus"}}': "1x70",
+    f"DCGM_FI_DEV_GPU_TEMP{{{GPU}}}": "30x70",
+    'kube_node_status_condition{node="n1",condition="Ready",status="true"}': "1x70",
+}
+ON_AMD = {f'up{{{AMD},job="amd",exports="gpus"}}': "1x70", f"gpu_health{{{CARD}}}": "1x70"}
+FAULTS = [
+    (
+        "GpuFatalXid",
+        {f'DCGM_EXP_XID_ERRORS_COUNT{{{GPU},xid="79"}}': FAULT, f'DCGM_EXP_XID_ERRORS_COUNT{{{GPU},xid="13"}}': "1x70"},
+    ),
+    ("GpuSuspectXid", {f'DCGM_EXP_XID_ERRORS_COUNT{{{GPU},xid="63"}}': FAULT}),
+    ("GpuUncorrectableEcc", {f"DCGM_FI_DEV_ECC_DBE_VOL_TOTAL{{{GPU}}}": FAULT}),
+    ("GpuUncorrectableEcc", ON_AMD | {f"gpu_ecc_uncorrect_total{{{CARD}}}": FAULT}),
+    ("GpuUnhealthy", {f"DCGM_FI_DEV_ROW_REMAP_FAILURE{{{GPU}}}": FAULT}),
+    ("GpuUnhealthy", ON_AMD | {f"gpu_health{{{CARD}}}": "0x40 1x30"}),
+    ("GpuMissing", {f"DCGM_FI_DEV_GPU_TEMP{{{GPU}}}": "_x41 30x30"}),
+    (
+        "GpuThrottled",
+        {f"DCGM_FI_DEV_THERMAL_VIOLATION{{{GPU}}}": GROWING, f"DCGM_FI_DEV_POWER_VIOLATION{{{GPU}}}": "0+60x70"},
+    ),
+    ("GpuThrottled", ON_AMD | {f"gpu_violation_hbm_thermal_residency_accumulated{{{CARD}}}": GROWING}),
+    ("GpuLinkErrors", {f"DCGM_FI_DEV_NVLINK_REPLAY_ERROR_COUNT_TOTAL{{{GPU}}}": GROWING}),
+    ("GpuLinkErrors", ON_AMD | {f"gpu_ecc_correct_xgmi_wafl{{{CARD}}}": GROWING}),
+    ("GpuNicErrors", {f'nic_port_stats_frames_rx_bad_fcs{{{AMD},nic_id="0"}}': GROWING}),
+    ("GpuExporterDown", {f'up{{{NV},job="dcgm",exports="gpus"}}': "0x40 1x30"}),
+    ("GpuNodeDown", {'kube_node_status_condition{node="n1",condition="Ready",status="true"}': "0x40 1x30"}),
+    (
+        "GpuAllocatedButIdle",
+        {
+            f'DCGM_FI_DEV_GPU_TEMP{{{GPU},pod="job",namespace="a"}}': "30x70",
+            f"DCGM_FI_DEV_GPU_UTIL{{{GPU}}}": "0x40 90x30",
+        },
+    ),
+    ("GpuValidationFailed", {'gpufleet_check_failed{node="n1",check="smi"}': FAULT}),
+]
+
+
+def expecting(minute, expression, *values):
+    return {
+        "expr": expression,
+        "eval_time": f"{minute}m",
+        "exp_samples": [{"labels": "{}", "value": value} for value in values],
+    }
+
+
+def run(tmp_path, cases):
+    (tmp_path / "rules.yaml").write_text(yaml.safe_dump(only(plan(CONFIG), "PrometheusRule")["spec"]))
+    tests = [
+        {
+            "interval": "1m",
+            "input_series": [{"series": name, "values": values} for name, values in series.items()],
+            "promql_expr_test": checks,
+        }
+        for series, checks in cases
+    ]
+    document = {
+        "rule_files": ["rules.yaml"],
+        "group_eval_order": ["gpufleet.records", "gpufleet.alerts"],
+        "tests": tests,
+    }
+    (tmp_path / "tests.yaml").write_text(yaml.safe_dump(document))
+    done = subprocess.run(
+        [tools.program("promtool"), "test", "rules", "tests.yaml"],
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_each_alert_fires_once_and_clears(tmp_path):
+    def firing(name):
+        return f'count(ALERTS{{alertstate="firing",alertname="{name}"}})'
+
+    cases = [
+        (HEALTHY | series, [expecting(38, firing(name), 1), expecting(50, firing(name))]) for name, series in FAULTS
+    ]
+    repair = {'kube_node_spec_taint{node="n2",key="amd-gpu-unhealthy"}': "1x190 stale"}
+    cases.append(
+        (
+            repair,
+            [
+                expecting(minute, firing("GpuNodeNeedsAPerson"), *count)
+                for minute, count in ((60, []), (185, [1]), (195, []))
+            ],
+        )
+    )
+    cases.append((HEALTHY | ON_AMD, [expecting(60, "count(ALERTS)")]))
+    assert {name for name, _ in FAULTS} | {"GpuNodeNeedsAPerson"} == {alert.name for alert in ALERTS}
+    run(tmp_path, cases)
+
+
+def test_slices_and_partitions_spoil_no_figure_and_node_health_has_three_values(tmp_path):
+    second = f'{AMD},gpu_id="1",serial_number="a",gpu_partition_id="1"'
+    partitioned = ON_AMD | {
+        f'{name}{{{labels},gpu_compute_partition_type="dpx"}}': f"{value}x5"
+        for name, values in {
+            "gpu_power_usage": (500, 0),
+            "gpu_used_vram": (1024, 2048),
+            "gpu_gfx_busy_instantaneous": (100, 50),
+        }.items()
+        for labels, value in zip((CARD, second), values, strict=True)
+    }
+    sliced = {
+        f'DCGM_FI_{name}{{{GPU},GPU_I_ID="{index}",GPU_I_PROFILE="{profile}"}}': f"{value}x5"
+        for name, values in {
+            "DEV_GPU_TEMP": (30, 30),
+            "DEV_POWER_USAGE": (300, 300),
+            "DEV_FB_USED": (1024, 1024),
+            "PROF_GR_ENGINE_ACTIVE": (1, 0),
+        }.items()
+        for index, (profile, value) in enumerate(zip(("3g.40gb", "1g.10gb"), values, strict=True))
+    }
+
+    def figures(*values):
+        names = (
+            "avg(gpufleet:gpu_power:watts)",
+            "sum(gpufleet:gpu_memory_used:bytes)",
+            "avg(gpufleet:gpu_utilization:ratio)",
+            "count(gpufleet:gpu:info)",
+        )
+        return [expecting(3, name, value) for name, value in zip(names, values, strict=True)]
+
+    states = HEALTHY | {
+        f"DCGM_FI_DEV_ROW_REMAP_FAILURE{{{GPU}}}": "0x5 1x10",
+        'kube_node_status_condition{node="n1",condition="Ready",status="true"}': "1x10 0x5",
+    }
+    health = [
+        expecting(minute, 'sum(node_health{short_instance="n1"})', value) for value, minute in enumerate((3, 8, 13))
+    ]
+    run(
+        tmp_path,
+        [(partitioned, figures(500, 3 * 2**30, 0.75, 1)), (sliced, figures(300, 2 * 2**30, 0.75, 1)), (states, health)],
+    )

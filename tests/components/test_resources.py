@@ -1,0 +1,101 @@
+"""The resource layer, under Pulumi's mocks."""
+
+import json
+
+import bcrypt
+import pulumi
+import pytest
+from builders import ROOT, SHIPPED, cluster, gke, plan, pool, shipped
+from mocks import deployed
+
+from gpufleet import components
+from gpufleet.components.resources import COMPONENTS
+
+KUBECONFIG = "the text of a kubeconfig"
+EVERYTHING = cluster(
+    pools={"a": pool(fabric="infiniband", sharing="hami"), "b": pool("mi300x")}, addons=["kueue"], intake=True
+)
+
+
+@pytest.mark.parametrize("name", SHIPPED)
+def test_no_urn_of_a_shipped_stack_has_changed(name):
+    """A URN that goes is a resource deleted in users' clusters: give it an alias. New ones may be added."""
+    made = deployed(lambda: components.GpuCluster("gpu", shipped(name), secrets={"maasApiKey": "key"}))
+    assert (
+        set((ROOT / "tests" / "saved" / f"{name}.urns").read_text().split()) - {resource.urn for resource in made}
+        == set()
+    )
+
+
+def test_there_is_one_explicit_provider_and_edges_follow_the_plan():
+    made = {resource.name: resource for resource in deployed(lambda: components.GpuCluster("gpu", shipped("gke-a100")))}
+    (provider,) = (resource for resource in made.values() if resource.type == "pulumi:providers:kubernetes")
+    assert (
+        provider.inputs.items() >= {"clusterIdentifier": "research", "context": "gke_acme_us-central1_research"}.items()
+    )
+    assert all(
+        resource.provider.startswith(provider.urn)
+        for resource in made.values()
+        if resource.type.startswith("kubernetes:")
+    )
+    for item in plan(shipped("gke-a100")).items.values():
+        assert {made[f"gpu-{name}"].urn for name in item.after or ["cluster-mark"]} <= set(made[f"gpu-{item.id}"].after)
+    assert [name for name, resource in made.items() if resource.protect] == ["gpu-gpu-operator"]
+
+
+@pytest.mark.parametrize("kind", [*COMPONENTS, components.GpuCluster])
+def test_each_component_works_alone_with_a_kubeconfig_output(kind):
+    def program():
+        first = pulumi.CustomResource("cloud:index:Cluster", "cloud", {"kubeconfig": KUBECONFIG})
+        kind("gpu", EVERYTHING, pulumi.ResourceOptions(depends_on=[first]), kubeconfig=first.kubeconfig)
+
+    made = {
+        resource.name if resource.type != "pulumi:providers:kubernetes" else "provider": resource
+        for resource in deployed(program)
+    }
+    own = [item for item in plan(EVERYTHING).items.values() if getattr(kind, "PART", item.component) == item.component]
+    assert own
+    assert {name for name in made if name.removeprefix("gpu-") in plan(EVERYTHING).items} == {
+        f"gpu-{item.id}" for item in own
+    }
+    assert made["provider"].inputs["kubeconfig"]["value"] == KUBECONFIG
+    assert made["cloud"].urn in made["gpu-cluster-mark"].after
+
+
+def test_a_programs_own_provider_is_used():
+    def program():
+        components.Foundation(
+            "gpu", gke(), pulumi.ResourceOptions(providers=[pulumi.ProviderResource("kubernetes", "theirs")])
+        )
+
+    assert [resource.name for resource in deployed(program) if resource.type.startswith("pulumi:providers")] == [
+        "theirs"
+    ]
+
+
+def site_secret(**secrets):
+    made = deployed(lambda: components.Monitoring("gpu", shipped("metal-site"), secrets=secrets))
+    (secret,) = (resource for resource in made if resource.name == "gpu-Secret/monitoring/site-proxy")
+    return made, secret.inputs["stringData"]["value"]
+
+
+def test_passwords_are_generated_unless_given_and_only_ever_secret():
+    made, data = site_secret()
+    assert sum(resource.type.endswith("RandomPassword") for resource in made) == 2
+    assert data["password"] == "generated-for-gpu-prometheusPassword"
+    made, data = site_secret(prometheusPassword="Pa$$ word", grafanaPassword="other")
+    assert not any(resource.type.endswith("RandomPassword") for resource in made)
+    assert bcrypt.checkpw(b"Pa$$ word", data["auth"].strip().removeprefix("reader:").encode())
+    assert data == site_secret(prometheusPassword="Pa$$ word")[1]
+    assert "Pa$$" not in json.dumps([resource.inputs for resource in made if not resource.type.endswith(":Secret")])
+
+
+def test_a_secret_that_cannot_be_generated_is_asked_for_before_any_resource():
+    with pytest.raises(pulumi.RunError, match="pulumi config set --secret gpufleet:maasApiKey"):
+        deployed(lambda: components.GpuCluster("gpu", shipped("metal-intake")))
+
+
+def test_provisioning_goes_to_the_management_cluster_alone():
+    made = deployed(lambda: components.GpuCluster("gpu", shipped("metal-intake"), secrets={"maasApiKey": "key"}))
+    there = {resource.type.rpartition(":")[2] for resource in made if "::gpu-management::" in resource.provider}
+    assert there == {"SecretPatch", "MaasMachineTemplate", "KubeadmConfigTemplate", "MachineDeployment"}

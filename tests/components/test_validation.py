@@ -1,0 +1,102 @@
+import json
+
+import pytest
+from builders import cluster, eks, gke, metal, objects, plan, pool, refusal, shipped, waits_for, with_values
+
+SETTINGS = "ConfigMap/gpufleet-validation/validation"
+
+
+def scope(config, name="pool-train"):
+    return json.loads(plan(config).items[SETTINGS].manifest["data"]["settings.json"])["scopes"][name]
+
+
+def checks(config, name="pool-train"):
+    return {check["name"]: check for check in scope(config, name)["checks"]}
+
+
+def performance(config, **settings):
+    return config | {"validation": {"performance": settings}}
+
+
+def test_only_the_deployment_phase_is_on_by_default():
+    assert list(checks(gke())) == ["node-matches", "resources", "smi"]
+    assert list(checks(gke(), "cluster")) == ["kubernetes-version", "operator-health", "operator-version"]
+    assert not objects(plan(gke(top={"validation": False})), "Job")
+
+
+@pytest.mark.parametrize(
+    ("config", "check", "floor", "gibibytes", "transport"),
+    [
+        (
+            shipped("metal-gb300") | {"pools": {"train": shipped("metal-gb300")["pools"]["rack"]}},
+            "all-reduce-nvls",
+            823,
+            16,
+            "nvls",
+        ),
+        (shipped("metal-mi300x"), "all-reduce-node", 304, 8, ""),
+        (shipped("metal-mi300x"), "all-reduce-net", 304, 8, "net"),
+        (performance(eks()), "all-reduce-net", 300, 16, "net"),
+        (performance(eks(), tolerance=10), "all-reduce-net", 270, 16, "net"),
+        (performance(gke()), "all-reduce-net", None, 8, ""),
+        (performance(metal("t4", gpus=2)), "all-reduce-node", None, 4, ""),
+        (
+            performance(eks(), pools={"train": {"floors": {"all-reduce-net": 123}, "size": "1Gi"}}),
+            "all-reduce-net",
+            123,
+            1,
+            "net",
+        ),
+    ],
+)
+def test_floors_come_with_their_size_and_transport(config, check, floor, gibibytes, transport):
+    found = checks(config)[check]
+    assert (found["floor"], found["size"], found["transport"]) == (floor, gibibytes * 2**30, transport)
+
+
+def test_each_machine_of_a_pool_has_its_own_expected_resources():
+    expected = scope(eks("l40s", ["g6e.2xlarge", "g6e.48xlarge"], fabric="efa"))["resources"]
+    assert expected["g6e.2xlarge"] == {"nvidia.com/gpu": [1, True]}
+    assert expected["g6e.48xlarge"] == {"nvidia.com/gpu": [8, True], "vpc.amazonaws.com/efa": [4, False]}
+
+
+def test_a_pools_subject_follows_its_own_driver_and_operator_and_no_other_pool():
+    def subject(config):
+        return scope(config)["subject"]
+
+    base = metal(fabric="infiniband")
+    assert subject(base) == subject(
+        cluster(pools=base["pools"] | {"more": pool("l4", taints=["a=b:NoSchedule"])}, addons=["kueue"])
+    )
+    changed = (
+        metal(fabric="infiniband", driver={"version": "595.91.07"}),
+        with_values(base, "gpu-operator", {"toolkit": {"version": "v1.19.0"}}),
+    )
+    assert len({subject(config) for config in (base, *changed)}) == 3
+
+
+def test_probes_evict_nothing_and_tolerate_only_their_pool():
+    result = plan(shipped("metal-gb300"))
+    (priority,) = objects(result, "PriorityClass")
+    assert (priority["value"] < -10, priority["preemptionPolicy"]) == (True, "Never")
+    for pod in (template["template"]["spec"] for template in objects(result, "PodTemplate")):
+        assert (pod["priorityClassName"], [entry["key"] for entry in pod["tolerations"]]) == (
+            priority["metadata"]["name"],
+            ["nvidia.com/gpu"],
+        )
+    assert {"gpu-operator", "NicClusterPolicy/nic-cluster-policy", "dra-driver-nvidia-gpu"} <= waits_for(
+        result, "Job/gpufleet-validation/check-pool-rack"
+    )
+
+
+@pytest.mark.parametrize(
+    ("settings", "advice"),
+    [
+        ({"optional": ["smii"]}, "Did you mean smi?"),
+        ({"schedule": {"cron": "daily"}}, "five cron fields"),
+        ({"schedule": {"cron": "@daily", "checks": ["gpu-stress"]}}, "No pool has nodes that gpu-stress applies to"),
+        ({"performance": {"pools": {"trian": {}}}}, "Did you mean train?"),
+    ],
+)
+def test_settings_that_would_check_nothing_are_refused(settings, advice):
+    assert advice in refusal(gke(top={"validation": settings}))

@@ -1,0 +1,14 @@
+"""Render a release with its real chart."""
+
+import upstream
+
+from gpufleet.operations import air_gap
+from gpufleet.sandbox import toolchain
+
+
+def helm():
+    return str(toolchain.programs(print) / "helm")
+
+
+def rendered(release):
+    return air_gap.rendered(helm(), release, upstream.CHARTS / release.archive, "1.34.2")

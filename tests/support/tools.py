@@ -1,0 +1,76 @@
+"""Prometheus, promtool, nginx and actionlint: from the PATH, or installed once into gpufleet's cache."""
+
+import os
+import shutil
+import socket
+import subprocess
+import threading
+from contextlib import contextmanager
+from http.server import ThreadingHTTPServer
+
+import pytest
+
+from gpufleet.sandbox import toolchain
+
+
+def _from_debian(folder):
+    """conda-forge has no promtool. This needs no root."""
+    (folder / "lists" / "partial").mkdir(parents=True)
+    apt = [
+        "apt-get",
+        "-qq",
+        "-o",
+        f"Dir::State::Lists={folder}/lists",
+        "-o",
+        f"Dir::Cache={folder}",
+        "-o",
+        "APT::Sandbox::User=root",
+    ]
+    subprocess.run([*apt, "update"], check=False)
+    subprocess.run([*apt, "download", "prometheus"], cwd=folder, check=True)
+    subprocess.run([*apt, "download", "promtool"], cwd=folder, check=False, capture_output=True)
+    for package in folder.glob("*.deb"):
+        subprocess.run(["dpkg", "-x", package, folder], check=True)
+
+
+def program(name):
+    if found := shutil.which(name):
+        return found
+    if name in ("nginx", "actionlint"):
+        prefix = toolchain.once(
+            "test-tools",
+            "Installing nginx and actionlint",
+            lambda folder: toolchain.install_conda_packages(["nginx", "actionlint", "shellcheck"], folder),
+            print,
+        )
+        return str(next(path for path in (prefix / "bin" / name, prefix / "sbin" / name) if path.exists()))
+    if not shutil.which("apt-get") and not os.environ.get("CI"):
+        pytest.skip(f"There is no {name} on the PATH, and no apt-get to fetch it with")
+    return str(toolchain.once("prometheus", "Fetching Debian's Prometheus", _from_debian, print) / "usr" / "bin" / name)
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+@contextmanager
+def started(*command, **options):
+    process = subprocess.Popen(list(map(str, command)), **options)
+    try:
+        yield process
+    finally:
+        process.terminate()
+        process.wait()
+
+
+@contextmanager
+def serving(handler, tls=None):
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        server.socket = tls.wrap_socket(server.socket, server_side=True) if tls else server.socket
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        try:
+            yield server.server_port
+        finally:
+            server.shutdown()
