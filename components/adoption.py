@@ -21,7 +21,7 @@ def options(name: str, release: Release, has_state: bool) -> pulumi.ResourceOpti
         f"Adopting {release.helm_name} as Helm has it, which must be version {release.version}. "
         "Run `pulumi up` once more to give it the stack's values."
     )
-    # Helm does not record where a chart came from, so the provider looks for a folder of its name, and checks only that.
+    # Helm does not record where a chart came from, so the provider looks for a folder of its name.
     placeholder = Path(release.chart).absolute()
     if not placeholder.exists():
         placeholder.mkdir()

@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from . import versions
+from . import tables, versions
 from .findings import dotted, split_key
 from .values import dig
 
@@ -89,6 +89,7 @@ def image_sources(key: str, version: str, values: Any) -> Iterator[tuple[str, st
     index = closest(key, version)
     for path, default in index.registries.items() if index else ():
         parts = split_key(path)
-        switches = (dotted((*parts[:depth], name)) for depth in range(1, len(parts)) for name in ("enabled", "enable"))
+        switches = [dotted((*parts[:depth], name)) for depth in range(1, len(parts)) for name in ("enabled", "enable")]
+        switches += filter(None, [tables.charts()[key].switched_by.get(parts[0])])
         if not any(dig(values, switch, index and index.default(switch)) is False for switch in switches):
             yield path, str(dig(values, path) or default)

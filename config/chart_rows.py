@@ -76,6 +76,8 @@ class Chart(Model):
     """Its release lines, which an upgrade may not skip, each with the Kubernetes range that it is validated on."""
     skips_lines: bool = False
     """An upgrade may skip a line after all."""
+    switched_by: dict[str, str] = Field(default_factory=dict)
+    """Top-level keys that count only while a switch elsewhere is on."""
     pull_secrets: dict[str, Literal["refs", "names", "name"]] = Field(default_factory=dict)
     """Where it takes pull secrets: as [{name: a}], as [a], or as one name."""
     ignored_keys: tuple[str, ...] = ()

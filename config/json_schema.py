@@ -1,5 +1,6 @@
 """The stack file's JSON Schema, for editors."""
 
+import json
 from typing import Any
 
 from . import tables
@@ -16,6 +17,13 @@ def stack_file_schema() -> dict[str, Any]:
     pool["machine"]["examples"] = list(tables.machines())
     pool["os"]["examples"] = sorted({name for images in tables.table("node_images").values() for name in images})
     cluster["properties"]["addons"]["examples"] = [[key] for key, row in tables.charts().items() if row.addon]
+    # A file that extends another may leave anything out.
+    partial = json.loads(json.dumps(definitions | {"Cluster": cluster}).replace("#/$defs/", "#/$defs/Partial"))
+    definitions |= {
+        f"Partial{name}": {key: value for key, value in part.items() if key != "required"}
+        for name, part in partial.items()
+    }
+    cluster = {"if": {"required": ["extends"]}, "then": {"$ref": "#/$defs/PartialCluster"}, "else": cluster}
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": "A gpufleet stack file",

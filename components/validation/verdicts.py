@@ -69,7 +69,7 @@ def _announce(titles: Mapping[str, str], results: Values, jobs: Values, releases
         errors += [f"{title}{line}." for line in verdict["errors"]]
         for line in verdict["warnings"]:
             pulumi.log.warn(f"{title}{line}.")
-        if title and not verdict["errors"]:
+        if title and verdict["counts"] and not verdict["errors"]:
             pulumi.log.info(
                 f"{title}{verdict['counts'].get('pass', 0)} of {sum(verdict['counts'].values())} nodes passed "
                 "validation."

@@ -151,6 +151,7 @@ amd-gpu-operator:
   needs: [node-feature-discovery]
   after: [cert-manager, argo-workflows]
   essential: true
+  switchedBy: {deviceConfig: crds.defaultCR.install}
   lines: {"1.5": ["1.29", "1.36"]}
   skipsLines: true
   pullSecrets: {global.imagePullSecrets: refs}

@@ -57,7 +57,7 @@ def draft_of(client: Client, given: Values) -> Draft:
             ("charts", key),
             (
                 f"{found.version} runs in {found.namespace}, so gpufleet leaves it alone. To take it over, write "
-                "adopt: true instead."
+                "adopt in place of existing."
             ),
         )
     return draft

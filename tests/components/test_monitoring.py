@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 import upstream
@@ -54,13 +55,7 @@ def test_the_counters_that_alerts_need_are_switched_on():
         line.partition(",")[0]
         for line in result.items["gpu-operator"].values["dcgmExporter"]["config"]["data"].splitlines()
     }
-    used = {
-        word
-        for word in json.dumps(only(result, "PrometheusRule"))
-        .translate(dict.fromkeys(map(ord, '({["|\\)'), " "))
-        .split()
-        if word.startswith("DCGM_")
-    }
+    used = set(re.findall(r"DCGM_\w+", json.dumps(only(result, "PrometheusRule"))))
     assert len(used) > 20
     assert used <= exported
 

@@ -2,6 +2,7 @@
 
 import base64
 import http.client
+import os
 import socket
 import ssl
 from http.server import BaseHTTPRequestHandler
@@ -69,7 +70,13 @@ def test_reads_need_the_password_and_no_spelling_of_a_write_gets_through(tmp_pat
             config = config.replace(old, new)
         (tmp_path / "nginx.conf").write_text(config)
         with tools.started(
-            tools.program("nginx"), "-e", "stderr", "-g", "master_process off;", "-c", tmp_path / "nginx.conf"
+            tools.program("nginx"),
+            "-e",
+            "stderr",
+            "-g",
+            "master_process off;" + " user root;" * (os.geteuid() == 0),
+            "-c",
+            tmp_path / "nginx.conf",
         ):
             eventually(is_listening, 10)
             query = "/prometheus/api/v1/query?query=up%7Ba%3D%22b%22%7D"

@@ -1,0 +1,109 @@
+import hashlib
+import json
+import re
+import subprocess
+from functools import partial
+from http.server import SimpleHTTPRequestHandler
+
+import pytest
+import tools
+import upstream
+from builders import cli, cli_json, gke, plan, refusal, write_stack
+from combinations import featured
+from rendering import helm, rendered
+
+from gpufleet.components import chart_folder
+from gpufleet.config import image_names
+from gpufleet.config.values import walk
+from gpufleet.sandbox import stand_ins
+
+MIRROR = "registry.example.com/mirror"
+REGISTRY = {"registry": {"mirror": MIRROR, "pullSecrets": ["pull"]}}
+
+
+def test_charts_are_pulled_from_a_repository_with_digests_that_guard_them(tmp_path):
+    served, saved, releases = tmp_path / "served", tmp_path / "saved", plan(gke()).releases
+    served.mkdir()
+    for release in releases[:-1]:
+        stand_ins.write(release.name, release.version, {}, served / release.archive)
+    with tools.serving(partial(SimpleHTTPRequestHandler, directory=served)) as port:
+        stack = write_stack(tmp_path, gke() | {"registry": {"charts": f"http://127.0.0.1:{port}"}})
+        subprocess.run([helm(), "repo", "index", served], check=True)
+        assert f"Cannot get {releases[-1].archive}" in cli("charts", "pull", saved, stack).stderr
+        assert not saved.exists()
+        stand_ins.write(releases[-1].name, releases[-1].version, {}, served / releases[-1].archive)
+        subprocess.run([helm(), "repo", "index", served], check=True)
+        assert cli("charts", "pull", saved, stack).exit_code == 0
+    assert chart_folder.digests(saved) == {
+        path.name: hashlib.sha256(path.read_bytes()).hexdigest() for path in served.glob("*.tgz")
+    }
+    assert list(chart_folder.problems(saved, releases)) == []
+    listed = {entry["image"]: entry["usedBy"] for entry in cli_json("images", stack, "--charts", saved)["images"]}
+    assert "gpu-operator" in listed["docker.io/library/stand-in"]
+
+    (saved / releases[0].archive).write_bytes(b"something else")
+    assert "is not the archive" in next(chart_folder.problems(saved, releases)).text
+    assert "is not the archive" in cli("charts", "pull", saved, stack).stderr
+
+
+def test_offline_no_repository_is_contacted(tmp_path):
+    assert "GPUFLEET_OFFLINE" in cli("charts", "pull", tmp_path / "saved", write_stack(tmp_path, gke())).stderr
+
+
+@pytest.mark.parametrize("name", featured())
+def test_one_setting_moves_every_image_of_our_own_objects(name):
+    result = plan(featured()[name] | REGISTRY | {"allowedRegistries": [MIRROR]})
+    images = [str(place) for item in result.objects for place in image_names.places(item.manifest)]
+    assert images
+    assert [
+        image
+        for image in images
+        if not image.startswith((MIRROR, "{{", "cos-nvidia-installer", "gke-nvidia-installer"))
+    ] == []
+    pods = [
+        value
+        for item in result.objects
+        for _, value in walk(item.manifest)
+        if isinstance(value, dict) and "containers" in value
+    ]
+    assert all({"name": "pull"} in pod["imagePullSecrets"] for pod in pods)
+
+
+def test_a_charts_own_images_count_against_the_allowed_registries():
+    assert "gpu-operator pulls from nvcr.io" in refusal(
+        gke() | {"allowedRegistries": ["docker.io", "quay.io", "registry.k8s.io"]}
+    )
+
+
+# Whatever looks like an image of a public registry, found without gpufleet's own reader.
+PUBLIC = re.compile(
+    r"(?<![\w/.-])(?:nvcr\.io|quay\.io|ghcr\.io|gcr\.io|docker\.io|registry\.k8s\.io|public\.ecr\.aws|[\w.-]+\.pkg\.dev|[\w.-]+\.dkr\.ecr[\w.-]+)/[\w/.:-]+"
+)
+
+
+@upstream.needs_charts
+def test_with_the_real_charts_no_image_is_left_behind_and_each_is_listed(tmp_path):
+    left, unlisted, without_secret, seen = set(), set(), set(), set()
+    for config in (config | REGISTRY for config in featured().values()):
+        listed = {
+            entry["mirror"]
+            for entry in cli_json("images", write_stack(tmp_path, config), "--charts", upstream.CHARTS)["images"]
+        }
+        for release in (release for release in plan(config).releases if json.dumps(release.values) not in seen):
+            seen.add(json.dumps(release.values))
+            for document in (item for item in rendered(release) if item["kind"] != "CustomResourceDefinition"):
+                for path, value in walk(document):
+                    if isinstance(value, dict) and value.get("enabled") == "false":
+                        value.clear()
+                    elif isinstance(value, str) and path[0] != "metadata":
+                        left |= {(release.name, found) for found in PUBLIC.findall(value)}
+                    elif isinstance(value, dict) and isinstance(value.get("containers"), list) and value["containers"]:
+                        images = {
+                            entry["image"] for entry in (*value["containers"], *(value.get("initContainers") or ()))
+                        }
+                        unlisted |= images - listed
+                        if value.get("imagePullSecrets") != [{"name": "pull"}]:
+                            without_secret.add(
+                                (release.name, document["metadata"]["name"], str(value.get("imagePullSecrets")))
+                            )
+    assert (left, unlisted, without_secret) == (set(), set(), set())

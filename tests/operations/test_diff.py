@@ -1,0 +1,168 @@
+import json
+import shutil
+import subprocess
+
+import pytest
+from builders import ROOT, SHIPPED, cli, cli_json, cluster, gke, metal, pool, with_values, write_stack
+from hypothesis import given
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+
+from gpufleet.config.values import merge
+from gpufleet.operations import markdown
+
+
+@pytest.fixture
+def diff(tmp_path):
+    def run(old, new, code=0):
+        return cli_json("diff", write_stack(tmp_path, old, "old"), write_stack(tmp_path, new, "new"), code=code)
+
+    return run
+
+
+def at(version, config=None):
+    return (config or metal()) | {"charts": {"gpu-operator": {"version": version}}}
+
+
+def test_reordering_the_file_changes_nothing(diff):
+    pools = {"a": pool(taints=["a=b:NoSchedule", "c=d:NoSchedule"]), "b": pool("mi300x")}
+    turned = {"b": pools["b"], "a": pool(taints=["c=d:NoSchedule", "a=b:NoSchedule"])}
+    assert (
+        diff(
+            cluster(pools=pools, addons=["kueue", "kai-scheduler"]),
+            cluster(pools=turned, addons=["kai-scheduler", "kueue"]),
+        )["changes"]
+        == []
+    )
+
+
+def test_a_saved_plan_stands_for_its_stack_in_any_encoding(tmp_path):
+    (tmp_path / "old.json").write_text(cli("plan", SHIPPED["prod"], "--json").stdout, encoding="utf-16")
+    found = cli_json("diff", tmp_path / "old.json", SHIPPED["dev"])
+    assert found == cli_json("diff", SHIPPED["prod"], SHIPPED["dev"])
+    assert {"path": "version", "old": "v25.10.1", "new": "v26.3.3"} in found["changes"][0]["paths"]
+    for content in ("{}", "[1", '{"releases": [1], "objects": []}'):
+        (tmp_path / "old.json").write_text(content)
+        assert "not a plan" in cli_json("diff", tmp_path / "old.json", SHIPPED["dev"], code=1)["findings"][0]["message"]
+
+
+MIXED = cluster(pools={"train": pool(fabric="infiniband"), "amd": pool("mi300x"), "more": pool("mi325x")})
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "rule", "subject"),
+    [
+        (at("v26.3.3"), at("v25.10.1"), "no-downgrade", "gpu-operator"),
+        (metal(), metal(driver={"version": "570.172.08"}), "no-downgrade", "NVIDIADriver/train"),
+        (at("v25.10.1"), at("v26.7.0"), "no-skipped-line", "gpu-operator"),
+        (MIXED, merge(MIXED, {"pools": {"more": None}}), "no-operator-removal", "DeviceConfig/kube-amd-gpu/more"),
+        (
+            MIXED,
+            merge(MIXED, {"pools": {"train": {"fabric": None}}}),
+            "no-operator-removal",
+            "NicClusterPolicy/nic-cluster-policy",
+        ),
+        (
+            metal(),
+            metal() | {"charts": {"gpu-operator": {"adopt": {"namespace": "other"}}}},
+            "no-operator-removal",
+            "gpu-operator",
+        ),
+    ],
+)
+def test_what_crossguard_cannot_see_is_refused_unless_waived(diff, old, new, rule, subject):
+    errors = [
+        (finding["rule"], finding["subject"])
+        for finding in diff(old, new, 1)["findings"]
+        if finding["severity"] == "error"
+    ]
+    assert (rule, subject) in errors
+    waivers = [{"rule": name, "subject": what, "reason": "Planned", "expires": "2999-01-01"} for name, what in errors]
+    assert any(finding["waived"] for finding in diff(old, new | {"waivers": waivers})["findings"])
+
+
+def test_handing_a_release_over_is_no_deletion(diff):
+    assert (
+        diff(gke(), gke() | {"charts": {"gpu-operator": {"existing": True}}})["changes"][0].items()
+        >= {"id": "gpu-operator", "action": "hand-over"}.items()
+    )
+
+
+@pytest.mark.parametrize(
+    ("keys", "change", "stops", "text"),
+    [
+        (
+            {"driver": {"upgrade": "rolling"}},
+            {"driver": {"version": "595.91.07"}},
+            True,
+            "Restarts the GPU driver on pool train, and drains 18 nodes",
+        ),
+        ({}, {"driver": {"version": "595.91.07"}}, False, "only when you restart it"),
+        ({}, {"sharing": {"mode": "mig", "profile": "1g.10gb"}}, True, "drain its 18 nodes first"),
+        ({"accelerator": "mi300x"}, {"sharing": "partition"}, True, "Drains 18 nodes of pool train"),
+        (
+            {"fabric": {"kind": "infiniband", "driver": {"upgrade": "rolling"}}},
+            {"taints": ["a:NoSchedule"]},
+            True,
+            "Restarts the NIC driver",
+        ),
+    ],
+)
+def test_the_report_says_what_happens_to_running_jobs(diff, keys, change, stops, text):
+    old = metal(nodes=18, **keys)
+    first = diff(old, merge(old, {"pools": {"train": change}}))["impact"][0]
+    assert (first["stopsJobs"], text in first["text"]) == (stops, True), first
+
+
+def test_a_change_of_monitoring_does_nothing_to_jobs(diff):
+    assert diff(metal(), metal(top={"monitoring": {"retention": "30d"}}))["impact"] == []
+
+
+def test_a_refused_change_still_gets_a_whole_report_within_the_limit_and_without_secrets(tmp_path):
+    labels = {f"label-{number}": "é" * 500 for number in range(39)}
+    values = {
+        "driver": {"enabled": True},
+        "daemonsets": {"annotations": labels},
+        "toolkit": {"env": [{"name": "API_TOKEN", "value": "hunter2"}]},
+    }
+    stacks = (
+        write_stack(tmp_path, gke(), "old"),
+        write_stack(tmp_path, with_values(gke(), "gpu-operator", values), "new"),
+    )
+    result = cli("diff", *stacks, "--markdown", tmp_path / "report.md", "--limit", 3000)
+    report = (tmp_path / "report.md").read_text()
+    assert (result.exit_code, result.stdout, len(report.encode()) <= 3000) == (1, report, True)
+    assert all(text in report for text in ("managed-driver-os", "running jobs", "label-0", "more lines do not fit"))
+    assert "hunter2" not in cli("diff", *stacks).output + cli("diff", *stacks, "--json").output
+    assert cli_json("diff", *reversed(stacks))["changes"]
+
+
+@given(st.text(alphabet="`*_[]()<>|&~$!#+-=1.\\@:/ \nab", min_size=1, max_size=20))
+def test_users_text_stays_text_in_markdown(text):
+    parser, line = MarkdownIt("commonmark").enable(["table", "strikethrough"]), text.replace("\n", " ")
+
+    def inline(source):
+        return [child for token in parser.parse(source) if token.type == "inline" for child in token.children]
+
+    for source in (f"- {markdown.text(text)}", "\n".join(markdown.table([""], [[text]]))):
+        assert {token.type for token in inline(source)} <= {"text"}
+        assert "".join(token.content for token in inline(source)).replace("\u200b", "") == line.strip()
+    assert [(token.type, token.content.strip()) for token in inline(f"- {markdown.code(text)}")] == [
+        ("code_inline", line.strip())
+    ]
+
+
+def test_a_git_ref_is_planned_by_its_own_code(tmp_path, monkeypatch):
+    checkout = tmp_path / "checkout"
+    shutil.copytree(ROOT, checkout, ignore=shutil.ignore_patterns(".*", "__pycache__", "tests", "docs", "build"))
+    catalog = checkout / "config" / "catalog" / "charts.yaml"
+    catalog.write_text(catalog.read_text().replace("version: v26.3.3", "version: v25.10.1"))
+    git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false"]
+    for command in (["init", "-q"], ["add", "."], ["commit", "-qm", "An older gpufleet"]):
+        subprocess.run([*git, *command], cwd=checkout, check=True)
+    monkeypatch.chdir(checkout)
+    assert "| gpu-operator | v25.10.1 | v26.3.3 |" in cli("diff", "gke-a100", "--ref", "HEAD").stdout
+    assert cli_json("diff", "dev", "--ref", "HEAD")["changes"] == []
+    write_stack(checkout / "stacks", gke(), "new")
+    assert {change["action"] for change in cli_json("diff", "new", "--ref", "HEAD")["changes"]} == {"create"}
+    assert json.loads(cli("diff", "dev", "--ref", "nowhere", "--json").stdout)["findings"][0]["rule"] == "git-ref"

@@ -1,0 +1,76 @@
+import pytest
+from builders import cli, cluster, plan, pool, write_stack
+
+from gpufleet.config import stack_file, tables
+
+CONFIG = cluster(
+    pools={
+        "a": pool(fabric="infiniband"),
+        "b": pool("mi300x", driver={"source": "operator", "image": "example.com/amdgpu"}),
+    }
+)
+
+
+@pytest.fixture
+def newer_gpufleet(monkeypatch):
+    def arrive():
+        monkeypatch.setitem(
+            tables.charts(), "gpu-operator", tables.charts()["gpu-operator"].model_copy(update={"version": "v26.7.1"})
+        )
+        for key, image in (
+            ("nvidia-driver", "nvcr.io/nvidia/driver:595.91.07"),
+            ("amd-driver", "amdgpu:31.10"),
+            ("gdrcopy", "nvcr.io/nvidia/cloud-native/gdrdrv:v9.9"),
+        ):
+            monkeypatch.setitem(tables.table("images"), key, image)
+
+    return arrive
+
+
+def planned(path):
+    return plan(stack_file.load(path).cluster)
+
+
+def versions(path):
+    result = planned(path)
+    drivers = (
+        result.items[name].manifest
+        for name in ("NVIDIADriver/a", "DeviceConfig/kube-amd-gpu/b", "NicClusterPolicy/nic-cluster-policy")
+    )
+    return {release.name: release.version for release in result.releases}, list(drivers)
+
+
+def test_a_newer_gpufleet_moves_nothing_until_asked_and_dev_goes_first(tmp_path, newer_gpufleet):
+    dev, prod = write_stack(tmp_path, CONFIG), write_stack(tmp_path, CONFIG, "prod")
+    before = versions(dev)
+    assert [cli("pin", path).exit_code for path in (dev, prod)] == [0, 0]
+    newer_gpufleet()
+    cli("pin", dev)
+    assert versions(dev) == before
+    cli("pin", dev, "--update", "gpu-operator")
+    assert versions(dev) == (before[0] | {"gpu-operator": "v26.7.1"}, before[1])
+    assert versions(prod) == before
+    cli("pin", dev, "--update")
+    cli("pin", prod, "--from", dev)
+    assert versions(prod) == versions(dev)
+    assert versions(prod)[1][0]["spec"]["version"] == "595.91.07"
+
+
+@pytest.mark.parametrize(("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")])
+def test_the_rest_of_the_file_stays_byte_for_byte(tmp_path, encoding, newline):
+    path = write_stack(tmp_path, CONFIG)
+    head, tail = "# Ours, café\n" + path.read_text(), "  # A secret\n  gpufleet:grafanaPassword:\n    secure: abc\n"
+    path.write_bytes((head + tail).replace("\n", newline).encode(encoding))
+    for flags in ((), ("--update",)):
+        assert cli("pin", path, *flags).exit_code == 0
+        text = path.read_bytes().decode(encoding)
+        assert text.startswith(head.replace("\n", newline) + "    pins:")
+        assert text.endswith(tail.replace("\n", newline))
+        assert text.count("pins:") == 1
+
+
+def test_a_layout_that_cannot_be_added_to_is_left_alone(tmp_path):
+    path = tmp_path / "Pulumi.dev.yaml"
+    path.write_text(text := str({"config": {"gpufleet:cluster": CONFIG}}))
+    assert "nothing was changed" in cli("pin", path).stderr
+    assert path.read_text() == text

@@ -1,0 +1,113 @@
+"""The layers, the command line's contract, and what is generated."""
+
+import ast
+import re
+import runpy
+import subprocess
+import sys
+
+import click
+import pytest
+from builders import ROOT, SHIPPED, cli, cli_json, gke, write_stack
+from click.shell_completion import ShellComplete
+
+from gpufleet.cli.main import main
+
+MAY_IMPORT = {
+    "config": set(),
+    "agents": set(),
+    "policies": {"config"},
+    "components": {"config", "policies"},
+    "operations": {"config", "policies", "components", "agents"},
+    "sandbox": {"config", "policies", "components", "agents", "operations"},
+}
+
+
+@pytest.mark.parametrize("package", MAY_IMPORT)
+def test_a_package_imports_only_what_is_below_it(package):
+    ours, others = set(), set()
+    for path in (ROOT / package).rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.ImportFrom) and node.level == len(path.relative_to(ROOT).parts):
+                ours |= {node.module.partition(".")[0]} if node.module else {name.name for name in node.names}
+            elif isinstance(node, ast.Import) or (isinstance(node, ast.ImportFrom) and not node.level):
+                others |= {(getattr(node, "module", None) or name.name).partition(".")[0] for name in node.names}
+    assert ours - {package} <= MAY_IMPORT[package]
+    # train.py and pipeline.py run in a PyTorch image.
+    assert package != "agents" or others - sys.stdlib_module_names == {"torch", "train"}
+
+
+def test_plan_loads_no_pulumi_aws_or_kubernetes_client():
+    program = (
+        "import atexit, sys; atexit.register(lambda: print(*sys.modules)); from gpufleet.cli.main import main; main()"
+    )
+    done = subprocess.run(
+        [sys.executable, "-P", "-c", program, "plan", SHIPPED["metal-mi300x"]],
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    loaded = {name.partition(".")[0] for name in done.stdout.splitlines()[-1].split()}
+    assert "pydantic" in loaded
+    assert [name for name in loaded if name.startswith(("pulumi", "boto", "kubernetes", "grpc"))] == []
+
+
+def test_plan_and_check_follow_the_contract(tmp_path, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    found = cli_json("plan", "gke-a100")
+    ids = {release["name"] for release in found["releases"]} | {item["id"] for item in found["objects"]}
+    assert all(
+        release.keys() >= {"name", "chart", "repo", "version", "namespace", "values", "after"}
+        for release in found["releases"]
+    )
+    assert all(set(item["after"]) <= ids for item in (*found["releases"], *found["objects"]))
+    assert found["prerequisites"]
+    assert {entry["stack"]: entry["findings"] for entry in cli_json("check")["stacks"]} == {
+        name: [] for name in SHIPPED
+    }
+    refused = cli_json("check", write_stack(tmp_path, gke("h1000")), tmp_path / "gone.yaml", code=1)["stacks"]
+    assert [entry["findings"][0]["severity"] for entry in refused] == ["error", "error"]
+    assert cli("plan").exit_code == cli("diff", "dev").exit_code == 2
+
+
+def commands(group=main, path=()):
+    for name in group.list_commands(click.Context(group)):
+        command = group.get_command(click.Context(group), name)
+        yield from commands(command, (*path, name)) if isinstance(command, click.Group) else [((*path, name), command)]
+
+
+def test_help_and_completion_cover_every_command(monkeypatch):
+    monkeypatch.chdir(ROOT)
+
+    def completions(words, start):
+        return [
+            item.value
+            for item in ShellComplete(main, {}, "gpufleet", "_GPUFLEET_COMPLETE").get_completions(list(words), start)
+        ]
+
+    for path, command in commands():
+        assert command.help.split()[0] in cli(*path, "--help").stdout
+        assert all(option.help for option in command.params if isinstance(option, click.Option)), path
+        assert path[-1] in completions(path[:-1], path[-1][:2])
+        if command.params and command.params[0].name in ("stack", "stacks"):
+            assert completions(path, "gke-a") == ["gke-a100"], path
+
+
+@pytest.mark.parametrize("command", [("doctor",), ("validate",), ("intake", "status")])
+def test_a_command_with_no_cluster_says_so(command):
+    assert "The kubeconfig has no context 'intake-admin'" in str(cli_json(*command, SHIPPED["metal-intake"], code=1))
+
+
+def test_generated_files_are_current():
+    generated = runpy.run_path(str(ROOT / "docs" / "generate.py"))["files"]()
+    assert [
+        name for name, text in generated.items() if not (ROOT / name).is_file() or (ROOT / name).read_text() != text
+    ] == [], "Run `make docs`"
+    assert {f"docs/rules/{path.name}" for path in (ROOT / "docs" / "rules").iterdir()} <= generated.keys()
+
+
+def test_the_docs_link_only_to_files_that_exist():
+    pages = [ROOT / "README.md", *(ROOT / "docs").rglob("*.md")]
+    links = [(page, link) for page in pages for link in re.findall(r"\]\(([^:)#]+)[)#]", page.read_text())]
+    assert len(links) > 50
+    assert [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []
