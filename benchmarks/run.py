@@ -1,4 +1,4 @@
-"""Measure gpufleet's speed goals, each as a ratio within one run. `make benchmark ARGS=commands` leaves the sandbox out."""
+"""Measure gpufleet's speed goals, each as a ratio within one run."""
 
 import os
 import sys

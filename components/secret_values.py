@@ -1,6 +1,5 @@
 """Resolve a Plan's references to secrets: the user's own, or generated ones."""
 
-import base64
 import hashlib
 from collections.abc import Mapping
 from typing import Any
@@ -9,20 +8,14 @@ import pulumi
 
 from ..config.secrets import SecretRef
 
-_BCRYPT_ALPHABET = bytes.maketrans(
-    b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/",
-    b"./ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789",
-)
-
 
 def htpasswd_line(user: str, password: str, cluster: str) -> str:
-    """The salt follows from the cluster and the password, so that a second `up` changes nothing."""
-    import bcrypt
+    """SHA-512 crypt, which every build of nginx reads. The salt is fixed, so that a second `up` changes nothing."""
+    from passlib.handlers.sha2_crypt import sha512_crypt
 
-    seed = hashlib.scrypt(password.encode(), salt=cluster.encode(), n=2**14, r=8, p=1, dklen=16)
-    # nginx hashes on every query, so the cost is htpasswd's own default. bcrypt reads 72 bytes.
-    salt = b"$2b$05$" + base64.b64encode(seed).translate(_BCRYPT_ALPHABET)[:22]
-    return f"{user}:{bcrypt.hashpw(password.encode()[:72], salt).decode()}\n"
+    salt = hashlib.sha256(f"{cluster}/{user}".encode()).hexdigest()[:16]
+    # nginx hashes on every query, so the rounds are htpasswd's own default.
+    return f"{user}:{sha512_crypt.using(salt=salt, rounds=5000).hash(password)}\n"
 
 
 class SecretValues:

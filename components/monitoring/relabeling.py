@@ -24,6 +24,10 @@ def node_and_pool(pools: Iterable[PoolFacts]) -> list[Values]:
             for key, value in pairs
         ]
         match = {"sourceLabels": sources, "regex": ";".join(re.escape(value or "true") for _, value in pairs)}
-        steps.append(match | {"targetLabel": "pool", "replacement": pool.name.replace("$", "$$")})
+        # Helm may read a value as a template, so an empty group keeps two braces apart.
+        steps.append(
+            match
+            | {"targetLabel": "pool", "replacement": re.sub(r"\{(?=\{)", "{${none}", pool.name.replace("$", "$$"))}
+        )
         steps.append(match | {"targetLabel": "vendor", "replacement": pool.vendor})
     return steps

@@ -19,7 +19,7 @@ from gpufleet.components.monitoring import dashboards
 pytestmark = upstream.needed
 POOLS = {
     "nv": pool(),
-    'amd $1 "x"': pool("mi300x", fabric="ainic", selector={"example.com/pool": "amd"}),
+    'amd $1 {{"x"}}': pool("mi300x", fabric="ainic", selector={"example.com/pool": "amd"}),
     "old": pool("mi250"),
 }
 AMD = list(POOLS)[1]

@@ -2,11 +2,11 @@
 
 import json
 
-import bcrypt
 import pulumi
 import pytest
 from builders import ROOT, SHIPPED, cluster, gke, plan, pool, shipped
 from mocks import deployed
+from passlib.hash import sha512_crypt
 
 from gpufleet import components
 from gpufleet.components.resources import COMPONENTS
@@ -85,7 +85,7 @@ def test_passwords_are_generated_unless_given_and_only_ever_secret():
     assert data["password"] == "generated-for-gpu-prometheusPassword"
     made, data = site_secret(prometheusPassword="Pa$$ word", grafanaPassword="other")
     assert not any(resource.type.endswith("RandomPassword") for resource in made)
-    assert bcrypt.checkpw(b"Pa$$ word", data["auth"].strip().removeprefix("reader:").encode())
+    assert sha512_crypt.verify("Pa$$ word", data["auth"].strip().removeprefix("reader:"))
     assert data == site_secret(prometheusPassword="Pa$$ word")[1]
     assert "Pa$$" not in json.dumps([resource.inputs for resource in made if not resource.type.endswith(":Secret")])
 

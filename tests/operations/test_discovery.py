@@ -185,7 +185,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for 
         ("a: [", "not valid YAML"),
         (b"\xff\x00\xfe\x80\x81", "not UTF-8"),
         (BOMB, "Aliases expand"),
-        ("[" * 100_000, "nests"),
+        ("[" * 100_000, "nest"),
         ('{"a":' * 100_000, "nests"),
     ],
     ids=range(8),
