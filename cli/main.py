@@ -1,5 +1,8 @@
 """The `gpufleet` command."""
 
+import atexit
+import gc
+import os
 import sys
 from importlib import import_module
 from typing import Any
@@ -63,3 +66,11 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(errors="backslashreplace")
+
+
+def run() -> None:
+    """The installed command. Most runs are short, so they skip the collector's passes and pydantic's plugin search."""
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "true")
+    main()

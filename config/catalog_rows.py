@@ -76,7 +76,7 @@ class When(Model):
 
 
 class Floor(Model):
-    when: When = Field(default_factory=When, description="The pools that the floor holds for.")
+    when: When = Field(default_factory=When.defaults, description="The pools that the floor holds for.")
     why: Text = Field(default="the stack's catalog", description="Whose requirement it is. Messages quote it.")
     kubernetes: Annotated[tuple[VersionText, ...], OneOrMany] = Field(
         default=(), description="The least Kubernetes version, or one for each minor line."

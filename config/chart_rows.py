@@ -52,7 +52,7 @@ class Exporter(Model):
 
 
 class ValuesLayer(Model):
-    when: When = Field(default_factory=When)
+    when: When = Field(default_factory=When.defaults)
     why: str
     values: dict[str, Any]
 
@@ -64,7 +64,7 @@ class Chart(Model):
     version: str
     namespace: str
     addon: bool = False
-    only: When = Field(default_factory=When)
+    only: When = Field(default_factory=When.defaults)
     host_access: bool = False
     critical_pods: bool = False
     needs: tuple[str, ...] = ()

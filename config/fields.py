@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 from pydantic.alias_generators import to_camel
@@ -18,6 +18,11 @@ class Model(BaseModel):
         validate_by_name=True,
         defer_build=True,
     )
+
+    @classmethod
+    def defaults(cls) -> Self:
+        """As `cls()`, but with no validator built for it, which `plan` would feel."""
+        return cls.model_construct()
 
     @model_validator(mode="before")
     @classmethod

@@ -66,7 +66,7 @@ class Driver(Model):
     )
     version: Tag | None = Field(default=None, description="The driver's version, in quotes.")
     upgrade: Annotated[Upgrade, shorthand("mode", str, Upgrade)] = Field(
-        default_factory=Upgrade, description="How a new driver version reaches running nodes."
+        default_factory=Upgrade.defaults, description="How a new driver version reaches running nodes."
     )
     image: Text | None = Field(
         default=None, description="AMD: a repository without a tag, to which KMM pushes its builds."
@@ -94,7 +94,9 @@ class Network(Model):
 class Fabric(Model):
     kind: FabricKind | None = Field(default=None, description="The default follows the machine.")
     count: Count | None = Field(default=None, description="NICs attached to each node.")
-    driver: Driver = Field(default_factory=Driver, description="Metal: the NIC driver (DOCA-OFED, or AMD's ionic).")
+    driver: Driver = Field(
+        default_factory=Driver.defaults, description="Metal: the NIC driver (DOCA-OFED, or AMD's ionic)."
+    )
     device_ids: tuple[Annotated[Word, matching(r"[0-9a-f]{4}", 'Write four hex digits, such as "1021".')], ...] = Field(
         default=(), description="InfiniBand and RoCE: offer only NICs with these PCI device ids."
     )
@@ -157,20 +159,20 @@ class Pool(Model):
     selector: Selector = Field(min_length=1, description="Labels that this pool's nodes have, and no others.")
     taints: Taints = Field(default=(), description="The taints on the pool's nodes, in kubectl's form.")
     nodes: Annotated[Nodes, BeforeValidator(_node_count, json_schema_input_type=int | Nodes)] = Field(
-        default_factory=Nodes, description="A number of nodes, or a range."
+        default_factory=Nodes.defaults, description="A number of nodes, or a range."
     )
     gpus: Count | None = Field(default=None, description="GPUs per node, where the machine type does not tell.")
     gpu_memory: Count | None = Field(default=None, description="GB per card, where the model comes in several sizes.")
     intent: Intent | None = Field(default=None, description="Overrides the cluster's intent.")
-    driver: Driver = Field(default_factory=Driver, description="The GPU driver.")
+    driver: Driver = Field(default_factory=Driver.defaults, description="The GPU driver.")
     device_plugin: Annotated[Literal["platform", "gpufleet"], Folded] | None = Field(
         default=None,
         description="Who offers the GPUs to the kubelet. The default follows the node image and the sharing mode.",
     )
     fabric: Annotated[Fabric, shorthand("kind", str, Fabric)] = Field(
-        default_factory=Fabric, description="The network between GPUs of different nodes."
+        default_factory=Fabric.defaults, description="The network between GPUs of different nodes."
     )
     virtual: Flag = Field(default=False, description="AMD: the nodes are virtual machines with virtual functions.")
     sharing: Annotated[Sharing, shorthand("mode", str, Sharing)] = Field(
-        default_factory=Sharing, description="GPU sharing."
+        default_factory=Sharing.defaults, description="GPU sharing."
     )

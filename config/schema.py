@@ -100,13 +100,13 @@ class ClusterConfig(Model):
     kubernetes: VersionText = Field(description="The least Kubernetes version of the cluster, in quotes.")
     region: Word | None = Field(default=None, description="The cloud region. Required on eks.")
     intent: Intent = Field(default="training", description="What the GPUs are for. It picks the version floors.")
-    system: System = Field(default_factory=System, description="Where controllers run.")
+    system: System = Field(default_factory=System.defaults, description="Where controllers run.")
     pools: dict[Text, Pool] = Field(min_length=1, description="The GPU node pools, by name.")
     monitoring: Annotated[Monitoring, shorthand("enabled", bool, Monitoring)] = Field(
-        default_factory=Monitoring, description="Prometheus, alerts and dashboards. `false` turns them off."
+        default_factory=Monitoring.defaults, description="Prometheus, alerts and dashboards. `false` turns them off."
     )
     validation: Annotated[Validation, shorthand("enabled", bool, Validation)] = Field(
-        default_factory=Validation, description="The checks that `up` runs. `false` turns them off."
+        default_factory=Validation.defaults, description="The checks that `up` runs. `false` turns them off."
     )
     provisioning: Provisioning | None = Field(default=None, description="Take servers from MAAS through Cluster API.")
     intake: Annotated[Intake | None, switchable(Intake)] = Field(
@@ -116,7 +116,7 @@ class ClusterConfig(Model):
         default=None, description="Let AMD's operator repair unhealthy nodes."
     )
     pipeline: Pipeline = Field(
-        default_factory=Pipeline, description="The training pipeline of the argo-workflows add-on."
+        default_factory=Pipeline.defaults, description="The training pipeline of the argo-workflows add-on."
     )
     addons: Words = Field(default=(), description="Optional charts.")
     charts: dict[Word, ChartSettings] = Field(default={}, description="Versions and values of charts, by key.")
@@ -126,9 +126,9 @@ class ClusterConfig(Model):
     images: dict[Word, PinnedImage] = Field(default={}, description="Other images than gpufleet's own, by key.")
     patches: dict[Text, dict[str, Any]] = Field(default={}, description="Changes to gpufleet's own objects, by id.")
     quotas: dict[DnsLabel, Quota] = Field(default={}, description="GPU quotas, by namespace.")
-    catalog: Additions = Field(default_factory=Additions, description="Rows to add to the catalog.")
+    catalog: Additions = Field(default_factory=Additions.defaults, description="Rows to add to the catalog.")
     registry: PrivateRegistry = Field(
-        default_factory=PrivateRegistry, description="A private registry, for an air gap."
+        default_factory=PrivateRegistry.defaults, description="A private registry, for an air gap."
     )
     allowed_registries: tuple[Registry, ...] = Field(
         default=(), description="Where images may come from. Default: anywhere."
@@ -136,5 +136,5 @@ class ClusterConfig(Model):
     waivers: tuple[Waiver, ...] = Field(default=(), description="Exceptions to rules, each for a time.")
     protect: Flag = Field(default=True, description="Pulumi refuses to delete the operators and the fabric.")
     pins: Pins = Field(
-        default_factory=Pins, description="Versions that `gpufleet pin` recorded. Other keys win over them."
+        default_factory=Pins.defaults, description="Versions that `gpufleet pin` recorded. Other keys win over them."
     )

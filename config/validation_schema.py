@@ -68,7 +68,8 @@ class Validation(Model):
     enabled: Flag = Field(default=True, description="Whether `up` checks anything.")
     conformance: Flag = Field(default=False, description="Whether `up` runs the conformance phase.")
     performance: Annotated[Performance, shorthand("enabled", bool, Performance)] = Field(
-        default_factory=lambda: Performance(enabled=False), description="The performance phase. `true` turns it on."
+        default_factory=lambda: Performance.model_construct(enabled=False),
+        description="The performance phase. `true` turns it on.",
     )
     unchecked: Annotated[Literal["warn", "fail"], Folded] = Field(
         default="warn", description="What a busy node or an empty pool does to `up`."

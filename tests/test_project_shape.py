@@ -98,7 +98,8 @@ def test_a_command_with_no_cluster_says_so(command):
     assert "The kubeconfig has no context 'intake-admin'" in str(cli_json(*command, SHIPPED["metal-intake"], code=1))
 
 
-def test_generated_files_are_current():
+def test_generated_files_are_current(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "docs")
     generated = runpy.run_path(str(ROOT / "docs" / "generate.py"))["files"]()
     assert [
         name for name, text in generated.items() if not (ROOT / name).is_file() or (ROOT / name).read_text() != text

@@ -110,7 +110,7 @@ def _performance(facts: Facts, pool: PoolFacts) -> Checks:
 
 def _demand(facts: Facts, pool: PoolFacts, check: str) -> Values:
     settings = facts.config.validation.performance
-    own = settings.pools.get(pool.name) or PoolPerformance()
+    own = settings.pools.get(pool.name) or PoolPerformance.defaults()
     rows = [
         row
         for row in tables.bandwidths()

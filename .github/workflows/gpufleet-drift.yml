@@ -1,0 +1,40 @@
+name: Drift
+on:
+  schedule:
+    - cron: "17 3 * * *"
+  workflow_dispatch:
+permissions: {}
+jobs:
+  drift:
+    if: vars.GPUFLEET_STACKS != ''
+    strategy:
+      fail-fast: false
+      matrix:
+        stack: ${{ fromJSON(vars.GPUFLEET_STACKS) }}
+    environment: ${{ matrix.stack }}-preview
+    # Not the group of `up`: GitHub would drop a waiting `up` for this.
+    concurrency:
+      group: drift-${{ matrix.stack }}
+      cancel-in-progress: false
+    runs-on: ubuntu-latest
+    permissions:
+      contents: read
+      id-token: write
+    env:
+      STACK: ${{ matrix.stack }}
+      PULUMI_BACKEND_URL: ${{ vars.PULUMI_BACKEND_URL }}
+      PULUMI_ACCESS_TOKEN: ${{ secrets.PULUMI_ACCESS_TOKEN }}
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/gpufleet
+        with:
+          cloud: "true"
+          aws-role: ${{ vars.AWS_ROLE }}
+          aws-region: ${{ vars.AWS_REGION }}
+          gcp-provider: ${{ vars.GCP_PROVIDER }}
+          kubeconfig: ${{ secrets.KUBECONFIG }}
+      - run: gpufleet preview "$STACK" --refresh --expect-no-changes >> "$GITHUB_STEP_SUMMARY"
+      - if: ${{ !cancelled() }}
+        run: gpufleet doctor "$STACK"
