@@ -7,7 +7,7 @@ export AWS_EC2_METADATA_DISABLED := true
 install: $(VENV)/installed
 
 demo: $(VENV)/installed
-	$(VENV)/bin/gpufleet rehearse $(or $(STACK),gke-a100)
+	$(VENV)/bin/gpufleet rehearse $(or $(STACK),metal-mixed)
 
 test: $(VENV)/installed-dev
 	GPUFLEET_OFFLINE=1 $(VENV)/bin/pytest -n 2 --dist loadgroup $(ARGS)

@@ -11,11 +11,12 @@ from ..config.secrets import SecretRef
 
 def htpasswd_line(user: str, password: str, cluster: str) -> str:
     """SHA-512 crypt, which every build of nginx reads. The salt is fixed, so that a second `up` changes nothing."""
-    from passlib.handlers.sha2_crypt import sha512_crypt
+    from passlib.context import CryptContext
 
     salt = hashlib.sha256(f"{cluster}/{user}".encode()).hexdigest()[:16]
     # nginx hashes on every query, so the rounds are htpasswd's own default.
-    return f"{user}:{sha512_crypt.using(salt=salt, rounds=5000).hash(password)}\n"
+    scheme: Any = CryptContext(["sha512_crypt"]).handler()
+    return f"{user}:{scheme.using(salt=salt, rounds=5000).hash(password)}\n"
 
 
 class SecretValues:

@@ -68,7 +68,7 @@ def _command_page() -> str:
         "With `--json`, standard output is one JSON document, also on exit 1. Later releases may add fields.",
         'For shell completion, add `eval "$(_GPUFLEET_COMPLETE=bash_source gpufleet)"` to your shell\'s start-up file; '
         "`zsh_source` and `fish_source` serve those shells.",
-        *_commands(main, click.Context(main, info_name="gpufleet")),
+        *_commands(main, click.Context(main, info_name="gpufleet", **main.context_settings)),
     )
 
 

@@ -25,14 +25,14 @@ class Revision(NamedTuple):
 def history(client: Client, release: Release) -> list[Revision]:
     query = {"labelSelector": f"owner=helm,name={release.helm_name}"}
     listed = client.request(
-        "GET", f"/api/v1/namespaces/{release.helm_namespace}/secrets", query=query, Accept=_METADATA_ONLY
+        "GET", f"/api/v1/namespaces/{release.namespace}/secrets", query=query, Accept=_METADATA_ONLY
     )
     items = json.loads(listed)["items"] or ()
     return sorted(Revision(int(labels_of(item)["version"]), labels_of(item)["status"], name_of(item)) for item in items)
 
 
 def manifests(client: Client, release: Release, revision: Revision) -> Iterator[Object]:
-    stored = client.get(f"/api/v1/namespaces/{release.helm_namespace}/secrets/{revision.secret}")["data"]["release"]
+    stored = client.get(f"/api/v1/namespaces/{release.namespace}/secrets/{revision.secret}")["data"]["release"]
     record = json.loads(gzip.decompress(base64.b64decode(base64.b64decode(stored))))
     return filter(None, yaml.load_all(record["manifest"], Loader))
 
@@ -41,7 +41,7 @@ def way_out(release: Release, revisions: list[Revision], context: str) -> str:
     good = [revision.number for revision in revisions if revision.status in ("deployed", "superseded")]
     # Without hooks: AMD's uninstall hooks would delete DeviceConfigs and CRDs.
     step = f"rollback {release.helm_name} {good[-1]}" if good else f"uninstall {release.helm_name}"
-    helm = f"helm {step} --namespace {release.helm_namespace} --kube-context {shlex.quote(context)} --no-hooks"
+    helm = f"helm {step} --namespace {release.namespace} --kube-context {shlex.quote(context)} --no-hooks"
     return (
         f"Once no `up` is running, run `{helm}`, then `pulumi cancel --yes`, "
         "`pulumi refresh --yes --clear-pending-creates` and `pulumi up`."

@@ -5,6 +5,7 @@ import re
 import runpy
 import subprocess
 import sys
+import textwrap
 
 import click
 import pytest
@@ -112,3 +113,15 @@ def test_the_docs_link_only_to_files_that_exist():
     links = [(page, link) for page in pages for link in re.findall(r"\]\(([^:)#]+)[)#]", page.read_text())]
     assert len(links) > 50
     assert [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []
+
+
+def test_every_example_in_the_docs_plans(tmp_path):
+    text = "".join(page.read_text() for page in (ROOT / "README.md", *(ROOT / "docs").rglob("*.md")))
+    examples = re.findall(r"(?s)(?:<!-- plans over: (\S+) -->\n)?```yaml\n(.*?)```", text)
+    assert len(examples) > 10
+    for base, example in examples:
+        path = tmp_path / "Pulumi.example.yaml"
+        start = f"config:\n  gpufleet:cluster:\n    extends: {SHIPPED[base]}\n" if base else ""
+        path.write_text(start + textwrap.indent(example, "    " if base else ""))
+        findings = cli_json("check", path)["stacks"][0]["findings"]
+        assert [found for found in findings if "waive" not in found["rule"]] == [], example
