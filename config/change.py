@@ -44,5 +44,14 @@ def _differences(old: Any, new: Any, path: Key) -> Iterator[tuple[Key, Any, Any]
         old, new = old or {}, new or {}
         for key in sorted({*old, *new}):
             yield from _differences(old.get(key), new.get(key), (*path, key))
+    elif _are_alike_lists(old, new):
+        for index, pair in enumerate(zip(old, new, strict=True)):
+            yield from _differences(*pair, (*path, index))
     elif old != new or isinstance(old, bool) != isinstance(new, bool):
         yield path, old, new
+
+
+def _are_alike_lists(old: Any, new: Any) -> bool:
+    """Shown whole, two long lists of maps would be cut before they differ."""
+    are_lists = isinstance(old, list) and isinstance(new, list)
+    return are_lists and len(old) == len(new) and all(isinstance(entry, dict) for entry in (*old, *new))

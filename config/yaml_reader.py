@@ -71,6 +71,8 @@ def read(content: bytes) -> Document:
         if "nesting depth" in problem:
             raise _too_deep(line) from error
         advice = "Check the indentation (spaces, never tabs), quotes and brackets at or above this line."
+        if "\N{NO-BREAK SPACE}".encode() in content:
+            advice = "The file has no-break spaces, as text from a web page does. Replace them with plain ones."
         raise _unreadable(f"This is not valid YAML: {problem}. {advice}", line) from error
     except yaml.YAMLError as error:
         raise _unreadable("The file holds control characters. Save it as plain UTF-8 text.") from error

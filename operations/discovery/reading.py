@@ -66,7 +66,7 @@ def _map(data: Any, key: str) -> Values:
 def text_of(value: Any) -> str:
     """YAML that someone has edited may have lost its quotes."""
     return (
-        value
+        " ".join(value.split())
         if isinstance(value, str)
         else ""
         if value is None

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -74,12 +73,12 @@ def test_only_the_fabrics_active_rails_are_measured(tmp_path):
     assert probe_logs.judged(check | {"rails": 2}, output, 2).status == "fail"
 
 
-@pytest.mark.skipif(not shutil.which("mpirun"), reason="Open MPI is not installed")
+@pytest.mark.skipif(
+    "Open MPI) 4." not in subprocess.getoutput("mpirun --version"), reason="No Open MPI 4, and 5 refuses loopback"
+)
 def test_open_mpi_starts_ranks_on_both_pods_without_ssh(tmp_path):
     programs = {"all_reduce_perf": 'echo "rank $OMPI_COMM_WORLD_RANK of $OMPI_COMM_WORLD_SIZE on $POD_IP $*"'}
-    # Or Open MPI would take the second address for this machine's own.
-    local = {"NCCL_SOCKET_IFNAME": "lo", "PRTE_MCA_prte_if_include": "lo", "PRTE_MCA_prte_do_not_resolve": "1"}
-    with pair(tmp_path, {"probe": "all_reduce", "gpus": 2, "size": 1024}, programs, **local) as lead:
+    with pair(tmp_path, {"probe": "all_reduce", "gpus": 2, "size": 1024}, programs, NCCL_SOCKET_IFNAME="lo") as lead:
         done = lead()
     assert sorted(done.stdout.splitlines()) == [
         f"rank {rank} of 4 on 127.0.0.{1 + rank // 2} -b 8 -e 1024 -f 2 -g 1" for rank in range(4)

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import subprocess
 
@@ -166,3 +167,8 @@ def test_a_git_ref_is_planned_by_its_own_code(tmp_path, monkeypatch):
     write_stack(checkout / "stacks", gke(), "new")
     assert {change["action"] for change in cli_json("diff", "new", "--ref", "HEAD")["changes"]} == {"create"}
     assert json.loads(cli("diff", "dev", "--ref", "nowhere", "--json").stdout)["findings"][0]["rule"] == "git-ref"
+
+
+def test_a_change_deep_in_a_list_is_shown_by_its_path(tmp_path):
+    old, new = (write_stack(tmp_path, gke(top={"monitoring": {"idleAfter": time}}), time) for time in ("1h", "2h"))
+    assert re.search(r'rules\[\d+\]\.for`: `"1h"` to `"2h"`', cli("diff", old, new).stdout)

@@ -256,3 +256,8 @@ def test_karpenters_pools_count_though_they_are_empty(discover):
     }
     assert "also allows g4ad" in messages(found)
     assert plan(found["stack"]).releases
+
+
+def test_a_no_break_space_is_a_space(discover):
+    found = discover([node("a", {TYPE: "g6.xlarge"}, image="Amazon\xa0Linux\xa02023.9")])
+    assert found["nodes"][0]["os"] == "al2023"

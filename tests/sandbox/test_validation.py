@@ -211,4 +211,9 @@ def test_a_thousand_nodes_take_no_more_resources_than_four():
         eventually(lambda: live.offers("train-999"))
         assert "1000 of 1000 nodes passed" in live.up()
         live.sandbox.write_stack(config(4))
-        assert json.loads(live.pulumi("preview", "--json"))["changeSummary"].keys() <= {"same", "update", "replace", "read"}
+        assert json.loads(live.pulumi("preview", "--json"))["changeSummary"].keys() <= {
+            "same",
+            "update",
+            "replace",
+            "read",
+        }
