@@ -10,6 +10,7 @@ from ..components.planning import plan_stack
 from ..config import stack_file
 from ..config.findings import Finding, Refused, has_errors
 from ..config.plan import Plan, Release
+from ..config.yaml_writer import to_yaml
 from . import output
 from .arguments import complete_stack, output_file, stack_argument
 
@@ -160,4 +161,4 @@ def example(stack: str, pool: str, nodes: int | None) -> None:
     """
     from ..operations import examples
 
-    click.echo(examples.as_yaml(examples.example(plan_stack(stack).accepted(), pool, nodes)), nl=False)
+    click.echo(to_yaml(*examples.example(plan_stack(stack).accepted(), pool, nodes)), nl=False)

@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-import yaml
-
 from ..components import manifests, pod_requests, registry, training_jobs
 from ..components.addons import trainer
 from ..components.pod_requests import PodRequest
@@ -14,21 +12,6 @@ from ..config.values import Values, env_list
 TRAINING_SCRIPT = Path(__file__).parent.parent / "agents" / "train.py"
 # The script travels in a variable, so that the example is whole in one object and needs no volume.
 _LAUNCH = 'printf %s "$TRAINING_SCRIPT" > /tmp/train.py\nexec torchrun /tmp/train.py'
-
-
-class _BlockDumper(yaml.SafeDumper):
-    def ignore_aliases(self, data: object) -> bool:
-        return True
-
-    def represent_str(self, data: str) -> yaml.ScalarNode:
-        return self.represent_scalar("tag:yaml.org,2002:str", data, "|" if "\n" in data else None)
-
-
-_BlockDumper.add_representer(str, _BlockDumper.represent_str)
-
-
-def as_yaml(objects: list[Values]) -> str:
-    return yaml.dump_all(objects, Dumper=_BlockDumper, sort_keys=False, width=120)
 
 
 def example(facts: Facts, pool_name: str, nodes: int | None = None) -> list[Values]:

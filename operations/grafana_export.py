@@ -5,7 +5,7 @@ import json
 from ..components.monitoring import dashboards, site
 from ..components.part import PROMETHEUS
 from ..config.facts import Facts
-from .project import stack_yaml
+from ..config.yaml_writer import to_yaml
 
 INSTALLED_AT = "/etc/grafana/provisioning"
 
@@ -13,7 +13,7 @@ INSTALLED_AT = "/etc/grafana/provisioning"
 def files(facts: Facts) -> dict[str, str]:
     """Laid out as Grafana's provisioning folder. There is a data source only where something can be reached."""
     provider = {"name": "gpufleet", "folder": "gpufleet", "options": {"path": f"{INSTALLED_AT}/dashboards/gpufleet"}}
-    written = {"dashboards/gpufleet.yaml": stack_yaml({"apiVersion": 1, "providers": [provider]})}
+    written = {"dashboards/gpufleet.yaml": to_yaml({"apiVersion": 1, "providers": [provider]})}
     for board in dashboards.all_dashboards():
         written[f"dashboards/gpufleet/{board['uid']}.json"] = json.dumps(board, indent=1) + "\n"
     own, existing = facts.config.monitoring.site, facts.chart(PROMETHEUS).existing
@@ -24,5 +24,5 @@ def files(facts: Facts) -> dict[str, str]:
     elif existing and existing.url:
         source = {"name": name, "type": "prometheus", "access": "proxy", "url": existing.url}
     if source:
-        written[f"datasources/{name}.yaml"] = stack_yaml({"apiVersion": 1, "datasources": [source]})
+        written[f"datasources/{name}.yaml"] = to_yaml({"apiVersion": 1, "datasources": [source]})
     return written

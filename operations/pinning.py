@@ -12,7 +12,7 @@ from ..config import image_names, tables, yaml_reader
 from ..config.findings import Finding, Refused, choose_from
 from ..config.stack_file import CLUSTER_KEY
 from ..config.values import Values, dig, maps_in, without_empty
-from .project import stack_yaml
+from ..config.yaml_writer import to_yaml
 
 
 def pins_for(
@@ -75,7 +75,7 @@ def with_pins(content: bytes, pins: Values) -> bytes:
     text = content.decode(encoding)
     newline, lines = "\r\n" if "\r\n" in text else "\n", text.replace("\r\n", "\n").removesuffix("\n").split("\n")
     cluster = _child(_child(yaml.compose("\n".join(lines), yaml_reader.Loader), "config")[1], CLUSTER_KEY)[1]
-    block = stack_yaml({"pins": pins})
+    block = to_yaml({"pins": pins})
     start = end = _last_line(cluster) + 1
     if any(key.value == "pins" for key, _ in cluster.value):
         key, value = _child(cluster, "pins")

@@ -1,7 +1,6 @@
 """The files of a small Pulumi project that uses gpufleet."""
 
 import json
-import re
 import textwrap
 from collections.abc import Iterable
 from importlib.metadata import PackageNotFoundError, distribution
@@ -13,6 +12,7 @@ import yaml
 from ..config.findings import Finding, Refused
 from ..config.json_schema import stack_file_schema
 from ..config.stack_file import CLUSTER_KEY
+from ..config.yaml_writer import to_yaml
 from .files import write_all
 
 _ROOT = Path(__file__).parent.parent
@@ -35,28 +35,12 @@ STARTER = {
 }
 
 
-class _StackDumper(yaml.SafeDumper):
-    def ignore_aliases(self, data: Any) -> bool:
-        return True
-
-    def represent_str(self, data: str) -> yaml.ScalarNode:
-        # PyYAML would leave 1e3 and 08 bare, and Pulumi would read them as numbers.
-        return self.represent_scalar("tag:yaml.org,2002:str", data, '"' if re.match(r"[-+.]?[0-9]", data) else None)
-
-
-_StackDumper.add_representer(str, _StackDumper.represent_str)
-
-
-def stack_yaml(document: Any) -> str:
-    return yaml.dump(document, Dumper=_StackDumper, sort_keys=False, allow_unicode=True, width=120)
-
-
 def stack_text(cluster: dict[str, Any], remarks: Iterable[str] = ()) -> str:
     printable = ("".join(letter if letter.isprintable() else " " for letter in remark) for remark in remarks)
     comments = (
         textwrap.fill(remark, 120, initial_indent="# ", subsequent_indent="#   ") + "\n" for remark in printable
     )
-    return "".join(comments) + stack_yaml({"config": {CLUSTER_KEY: cluster}})
+    return "".join(comments) + to_yaml({"config": {CLUSTER_KEY: cluster}})
 
 
 def program_files(virtualenv: str | None) -> dict[str, str]:
@@ -68,9 +52,9 @@ def program_files(virtualenv: str | None) -> dict[str, str]:
     pack = _ROOT / "policies" / "pack"
     pack_settings = yaml.safe_load((pack / "PulumiPolicy.yaml").read_text()) | {"runtime": runtime("..")}
     return {
-        "Pulumi.yaml": stack_yaml({"name": "gpufleet", "runtime": runtime("."), "stackConfigDir": "stacks"}),
+        "Pulumi.yaml": to_yaml({"name": "gpufleet", "runtime": runtime("."), "stackConfigDir": "stacks"}),
         "__main__.py": (_ROOT / "__main__.py").read_text(),
-        "policies/PulumiPolicy.yaml": stack_yaml(pack_settings),
+        "policies/PulumiPolicy.yaml": to_yaml(pack_settings),
         "policies/__main__.py": (pack / "__main__.py").read_text(),
     }
 

@@ -22,6 +22,7 @@ from ..config.secrets import KEYS as SECRET_KEYS
 from ..config.secrets import REGISTRY_AUTH
 from ..config.stack_file import CLUSTER_KEY
 from ..config.values import Values
+from ..config.yaml_writer import to_yaml
 from ..operations import project
 from . import control_plane, host, nodes
 from .errors import SandboxError
@@ -111,7 +112,7 @@ class Sandbox:
         here = {"context": control_plane.CONTEXT}
         management = {"provisioning": cluster["provisioning"] | here} if cluster.get("provisioning") else {}
         own["config"][CLUSTER_KEY] = cluster | here | management | {"chartsDir": CHARTS}
-        path.write_text(project.stack_yaml(own), encoding="utf-8")
+        path.write_text(to_yaml(own), encoding="utf-8")
 
     def pulumi(self, *arguments: str, on_line: Callable[[str], None] | None = None, **variables: str) -> Outcome:
         command = [str(self.tools.pulumi), *arguments, "--non-interactive", "--color=never"]

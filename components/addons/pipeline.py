@@ -1,9 +1,8 @@
 """A training pipeline for Argo Workflows: check the fabric, train, evaluate, publish."""
 
-import yaml
-
 from ...config.facts import PoolFacts
 from ...config.values import Values, env_list
+from ...config.yaml_writer import to_yaml
 from .. import agent_pods, manifests, placement, pod_requests, registry, training_jobs
 from ..part import Part
 
@@ -79,7 +78,7 @@ def _workflow(part: Part, pool: PoolFacts) -> Values:
         pod["containers"][0]["volumeMounts"] += manifests.volume_mounts(_MOUNTS)
         if secrets := part.facts.config.registry.pull_secrets:
             pod["imagePullSecrets"] = [{"name": name} for name in secrets]
-        text = yaml.safe_dump(job, width=1000)
+        text = to_yaml(job)
         for count in ("completions", "parallelism"):
             text = text.replace(f"{count}: '{_NODES}'", f"{count}: {_NODES}")
         ending = {"successCondition": f"status.succeeded == {_NODES}", "failureCondition": "status.failed > 0"}

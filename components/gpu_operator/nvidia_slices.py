@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 
-import yaml
-
 from ...config import slices
 from ...config.facts import PoolFacts
 from ...config.plan import Layer
 from ...config.values import Values
+from ...config.yaml_writer import to_yaml
 from ..part import Part, pools_layer
 
 _UNSHARED = "default"
@@ -24,18 +23,14 @@ def layers(part: Part) -> Iterator[Layer]:
         yield pools_layer(with_mig, why, {"mig.strategy": "" if per_pool else strategies.pop()})
         yield from _mig_layouts(part, with_mig)
     if configured := [pool for pool in pools if per_pool or slices.replicas(pool) > 1]:
-        entries = {_UNSHARED: _text({"version": "v1"})}
+        entries = {_UNSHARED: to_yaml({"version": "v1"})}
         for pool in configured:
-            entries[f"pool-{pool.slug}"] = _text(_plugin_entry(pool))
+            entries[f"pool-{pool.slug}"] = to_yaml(_plugin_entry(pool))
             part.mark([pool], {"nvidia.com/device-plugin.config": f"pool-{pool.slug}"})
         config = {"create": True, "name": "device-plugin-config", "default": _UNSHARED, "data": entries}
         yield pools_layer(
             configured, "One entry for each pool; other nodes share nothing", {"devicePlugin.config": config}
         )
-
-
-def _text(data: Values) -> str:
-    return yaml.safe_dump(data, sort_keys=False)
 
 
 def _plugin_entry(pool: PoolFacts) -> Values:
@@ -63,6 +58,6 @@ def _mig_layouts(part: Part, pools: list[PoolFacts]) -> Iterator[Layer]:
         configs |= {
             name: [{"devices": "all", "mig-enabled": True, "mig-devices": cut}] for name, cut in layouts.items()
         }
-        data = {"config.yaml": _text({"version": "v1", "mig-configs": configs})}
+        data = {"config.yaml": to_yaml({"version": "v1", "mig-configs": configs})}
         config = {"create": True, "name": "mig-layouts", "default": "all-disabled", "data": data}
         yield pools_layer(pools, "The pools' MIG layouts", {"migManager.config": config})

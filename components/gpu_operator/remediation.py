@@ -2,14 +2,13 @@
 
 import json
 
-import yaml
-
 from ...config import tables
 from ...config.facts import PoolFacts
 from ...config.fields import seconds
 from ...config.plan import Layer
 from ...config.values import Values
 from ...config.versions import parse
+from ...config.yaml_writer import to_yaml
 from .. import manifests
 from ..part import Part, pools_layer
 
@@ -76,7 +75,7 @@ def workflow(part: Part, pool: PoolFacts, namespace: str, version: str) -> tuple
         for condition, fault in tables.table("faults").items()
     ]
     mapping = manifests.resource(
-        "v1", "ConfigMap", "remediation-mapping", namespace, data={"workflow": yaml.safe_dump(entries)}
+        "v1", "ConfigMap", "remediation-mapping", namespace, data={"workflow": to_yaml(entries)}
     )
     spec = {
         "enable": True,

@@ -2,12 +2,12 @@ import pytest
 from builders import cli_json, gke, write_stack
 
 from gpufleet.config import stack_file
-from gpufleet.operations.project import stack_yaml
+from gpufleet.config.yaml_writer import to_yaml
 
 
 def files(folder, own, **shared):
     for name, settings in shared.items():
-        (folder / f"{name}.yaml").write_text(stack_yaml(settings))
+        (folder / f"{name}.yaml").write_text(to_yaml(settings))
     return write_stack(folder, own)
 
 

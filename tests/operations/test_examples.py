@@ -5,7 +5,7 @@ from importlib.util import find_spec
 
 import pytest
 import yaml
-from builders import SHIPPED, cli
+from builders import SHIPPED, cli, metal, write_stack
 
 from gpufleet.config.values import env_value
 
@@ -71,3 +71,9 @@ def test_the_examples_script_trains_on_two_cpu_processes(tmp_path):
     assert done.returncode == 0, done.stderr
     assert "ranks=2" in done.stdout
     assert "agreed=True" in done.stdout
+
+
+@pytest.mark.parametrize("value", ["1e3", "08", "n"])
+def test_a_label_that_kubectl_would_not_read_as_text_is_quoted(tmp_path, value):
+    stack = write_stack(tmp_path, metal(selector={"rack": value}))
+    assert f'rack: "{value}"' in cli("example", stack, "train").stdout

@@ -9,7 +9,7 @@ from gpufleet.cli.main import main
 from gpufleet.components.planning import plan_config
 from gpufleet.config import stack_file
 from gpufleet.config.values import merge
-from gpufleet.operations.project import stack_yaml
+from gpufleet.config.yaml_writer import to_yaml
 
 ROOT = Path(__file__).parent.parent.parent
 SHIPPED = {stack_file.stack_name(path): path for path in sorted((ROOT / "stacks").glob("Pulumi.*.yaml"))}
@@ -89,7 +89,7 @@ def waits_for(result, item):
 def write_stack(folder, config, name="dev"):
     path = folder / f"Pulumi.{name}.yaml"
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(stack_yaml({"config": {"gpufleet:cluster": config}}))
+    path.write_text(to_yaml({"config": {"gpufleet:cluster": config}}))
     return path
 
 

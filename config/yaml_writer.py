@@ -1,0 +1,25 @@
+"""Write YAML that Go programs, such as Pulumi, kubectl and the operators, read as we mean it."""
+
+import re
+from typing import Any
+
+import yaml
+
+# PyYAML would leave 1e3, 08 and n bare, and they would be read as numbers or as false.
+_LOOKS_LIKE_MORE = re.compile(r"[-+.]?[0-9]|[yYnN]$")
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def represent_str(self, data: str) -> yaml.ScalarNode:
+        style = "|" if "\n" in data else '"' if _LOOKS_LIKE_MORE.match(data) else None
+        return self.represent_scalar("tag:yaml.org,2002:str", data, style)
+
+
+_Dumper.add_representer(str, _Dumper.represent_str)
+
+
+def to_yaml(*documents: Any) -> str:
+    return yaml.dump_all(documents, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=120)
