@@ -141,7 +141,9 @@ def _key_tree(defaults: Any, seen: set[tuple[str, ...]], passed: set[tuple[str, 
 
 def _crds(files: Files, condition: str) -> Iterator[Values]:
     for name, data in files.items():
-        if name.startswith(("crds/", "templates/")) and re.search(rb"(?m)^kind: CustomResourceDefinition", data):
+        if name.startswith(("crds/", "templates/", "files/")) and re.search(
+            rb"(?m)^kind: CustomResourceDefinition", data
+        ):
             for document in re.split(r"(?m)^---\s*$", data.decode(errors="replace")):
                 if crd := _crd_names(document):
                     yield crd | {"when": condition}

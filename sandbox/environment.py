@@ -40,6 +40,10 @@ class Outcome(NamedTuple):
     output: str
 
 
+def diagnostics(output: str) -> str:
+    return (output.partition("Diagnostics:")[2] or output).partition("\nOutputs:")[0].strip("\n")[-4000:]
+
+
 class Sandbox:
     def __init__(self, tools: Toolchain, facts: Facts, pod_start_seconds: float = 0) -> None:
         self.tools = tools
@@ -167,7 +171,7 @@ class Sandbox:
     @staticmethod
     def check(outcome: Outcome, what: str) -> str:
         if outcome.code != 0:
-            raise SandboxError(f"{what} failed in the sandbox:\n{outcome.output.strip()[-4000:]}")
+            raise SandboxError(f"{what} failed in the sandbox:\n{diagnostics(outcome.output)}")
         return outcome.output
 
     def _variables(self) -> dict[str, str]:

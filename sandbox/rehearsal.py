@@ -12,7 +12,7 @@ from ..components.planning import Planned, plan_config
 from ..config.plan import Plan
 from ..config.values import Values
 from . import charts, inspection, stand_ins, toolchain
-from .environment import CHARTS, Sandbox
+from .environment import CHARTS, Sandbox, diagnostics
 from .errors import SandboxError
 from .toolchain import Progress
 
@@ -113,9 +113,9 @@ def _play(sandbox: Sandbox, cluster: Values, report: Report, progress: Progress)
     report.pods, report.nodes = found.pods, found.nodes
     report.created = changes(sandbox).get("create", 0)
     if first.code:
-        raise SandboxError(f"`pulumi up` failed:\n{_diagnostics(first.output)}")
+        raise SandboxError(f"`pulumi up` failed:\n{diagnostics(first.output)}")
     report.problems += found.problems
-    report.validation = re.findall(r"(?m)^\s+(?:warning: |info: )?(Pool .*)$", _diagnostics(first.output))
+    report.validation = re.findall(r"(?m)^\s+(?:warning: |info: )?(Pool .*)$", diagnostics(first.output))
     if facts.config.intake:
         progress("pulumi up once more, as intake has changed nodes that validation then looks at")
         sandbox.check(sandbox.pulumi(*UP), "`pulumi up` after intake")
@@ -124,10 +124,6 @@ def _play(sandbox: Sandbox, cluster: Values, report: Report, progress: Progress)
     report.changes_on_second_up = sum(changes(sandbox).values())
     if report.changes_on_second_up:
         report.problems.append(f"The second `pulumi up` changed {report.changes_on_second_up} resources.")
-
-
-def _diagnostics(output: str) -> str:
-    return (output.partition("Diagnostics:")[2] or output).partition("\nOutputs:")[0].strip("\n")[-4000:]
 
 
 def _install_existing(sandbox: Sandbox, plan: Plan, progress: Progress) -> None:

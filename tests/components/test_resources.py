@@ -1,15 +1,19 @@
 """The resource layer, under Pulumi's mocks."""
 
 import json
+import re
 
 import pulumi
 import pytest
 from builders import ROOT, SHIPPED, cluster, gke, plan, pool, shipped
+from combinations import featured
 from mocks import deployed
 from passlib.hash import sha512_crypt
 
 from gpufleet import components
 from gpufleet.components.resources import COMPONENTS
+from gpufleet.config import chart_facts
+from gpufleet.config.plan import Release
 
 KUBECONFIG = "the text of a kubeconfig"
 EVERYTHING = cluster(
@@ -99,3 +103,27 @@ def test_provisioning_goes_to_the_management_cluster_alone():
     made = deployed(lambda: components.GpuCluster("gpu", shipped("metal-intake"), secrets={"maasApiKey": "key"}))
     there = {resource.type.rpartition(":")[2] for resource in made if "::gpu-management::" in resource.provider}
     assert there == {"SecretPatch", "MaasMachineTemplate", "KubeadmConfigTemplate", "MachineDeployment"}
+
+
+@pytest.mark.parametrize("name", featured())
+def test_a_custom_resource_waits_for_a_chart_that_has_its_crd(name):
+    items = plan(featured()[name]).items
+
+    def kinds_before(item):
+        if isinstance(item, Release):
+            crds = chart_facts.closest(item.name, item.version).crds
+            yield from (
+                crd["kind"]
+                for crd in crds
+                if chart_facts.switched_on(item.name, item.version, item.values, crd["when"])
+            )
+        elif item.manifest["kind"] == "CustomResourceDefinition":
+            yield item.manifest["spec"]["names"]["kind"]
+        for earlier in item.after:
+            yield from kinds_before(items[earlier])
+
+    objects = [item for item in items.values() if not isinstance(item, Release) and not item.in_management]
+    custom = [item for item in objects if re.match(r"(?!.*k8s\.io/).+\..+/", item.manifest["apiVersion"])]
+    assert custom
+    # The IPAM controller brings IPPool itself.
+    assert {item.manifest["kind"] for item in custom if item.manifest["kind"] not in kinds_before(item)} <= {"IPPool"}
