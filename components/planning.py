@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from .. import policies
-from ..config import stack_file
+from ..config import stack_file, tables
 from ..config.facts import Facts
 from ..config.findings import Key, Refused, has_errors
 from ..config.parsing import parse_config
@@ -113,8 +113,10 @@ def assemble(facts: Facts, whole: bool = True, demand: validation.OnDemand | Non
     objects = _without_idle_namespaces(list(owned.values()), installed)
     ids = {item.id for item in (*installed, *objects)}
 
+    more = _around_webhooks(installed, objects)
+
     def ordered(items: Iterable[ItemT]) -> tuple[ItemT, ...]:
-        return tuple(replace(item, after=tuple(sorted(ids.intersection(item.after)))) for item in items)
+        return tuple(replace(item, after=tuple(sorted(ids & {*item.after, *more.get(item.id, ())}))) for item in items)
 
     findings = [finding for part in parts for finding in part.findings]
     findings += [finding for release in installed for finding in overrides.idle_nulls(config, release)]
@@ -135,6 +137,14 @@ def assemble(facts: Facts, whole: bool = True, demand: validation.OnDemand | Non
         cluster=config.name,
         waivers=config.waivers,
     )
+
+
+def _around_webhooks(releases: list[Release], objects: list[KubeObject]) -> dict[str, list[str]]:
+    """A chart that admits workloads goes in after all others, and the checks after it."""
+    last = [release.name for release in releases if tables.charts()[release.name].admits_workloads]
+    others = [release.name for release in releases if release.name not in last]
+    others += [item.id for item in objects if item.manifest["kind"] in ("Deployment", "DaemonSet")]
+    return dict.fromkeys(last, others) | {item.id: last for item in objects if item.manifest["kind"] == "Job"}
 
 
 def _without_idle_namespaces(objects: list[KubeObject], installed: list[Release]) -> list[KubeObject]:

@@ -69,6 +69,8 @@ class Chart(Model):
     critical_pods: bool = False
     needs: tuple[str, ...] = ()
     after: tuple[str, ...] = ()
+    admits_workloads: bool = False
+    """Until its controller is up, its webhook refuses every new Deployment, Job and pod of the cluster."""
     prerequisite: str = ""
     essential: bool = False
     """An operator or a fabric's plugin: protected from deletion."""

@@ -13,6 +13,8 @@ from ..agents.kube import Client, Object, labels_of, name_of
 from ..config.plan import Release
 from ..config.yaml_reader import Loader
 
+CLUSTER_ROLES = "/apis/rbac.authorization.k8s.io/v1/clusterroles"
+_AGGREGATOR = "clusterrole-aggregation-controller"
 _METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 
 
@@ -40,9 +42,19 @@ def manifests(client: Client, release: Release, revision: Revision) -> Iterator[
 def way_out(release: Release, revisions: list[Revision], context: str) -> str:
     good = [revision.number for revision in revisions if revision.status in ("deployed", "superseded")]
     # Without hooks: AMD's uninstall hooks would delete DeviceConfigs and CRDs.
-    step = f"rollback {release.helm_name} {good[-1]}" if good else f"uninstall {release.helm_name}"
+    can_go_back = good and revisions[-1].status != "uninstalling"
+    step = f"rollback {release.helm_name} {good[-1]}" if can_go_back else f"uninstall {release.helm_name}"
     helm = f"helm {step} --namespace {release.namespace} --kube-context {shlex.quote(context)} --no-hooks"
     return (
         f"Once no `up` is running, run `{helm}`, then `pulumi cancel --yes`, "
         "`pulumi refresh --yes --clear-pending-creates` and `pulumi up`."
     )
+
+
+def written_back_roles(client: Client) -> list[str]:
+    """Kubernetes can write an aggregated role back just as Helm deletes it. Helm then waits for it in vain."""
+    return [
+        name_of(role)
+        for role in client.items(CLUSTER_ROLES)
+        if [entry["manager"] for entry in role["metadata"].get("managedFields", ())] == [_AGGREGATOR]
+    ]

@@ -11,6 +11,7 @@ from ..agents.kube import ApiError, Object
 from ..components.planning import Planned, plan_config
 from ..config.plan import Plan
 from ..config.values import Values
+from ..operations import helm_records
 from . import charts, inspection, stand_ins, toolchain
 from .environment import CHARTS, Sandbox, diagnostics
 from .errors import SandboxError
@@ -81,9 +82,7 @@ def rehearse(planned: Planned, chart_folder: Path | None, keep: bool, most_nodes
             try:
                 _play(sandbox, cluster, report, progress)
                 if not keep and not report.problems:
-                    progress("pulumi destroy")
-                    sandbox.check(sandbox.pulumi("state", "unprotect", "--all", "--yes"), "`pulumi state unprotect`")
-                    sandbox.check(sandbox.pulumi("destroy", "--yes", "--skip-preview"), "`pulumi destroy`")
+                    _destroy(sandbox, progress)
             except SandboxError as error:
                 report.problems.append(str(error))
             if keep:
@@ -124,6 +123,18 @@ def _play(sandbox: Sandbox, cluster: Values, report: Report, progress: Progress)
     report.changes_on_second_up = sum(changes(sandbox).values())
     if report.changes_on_second_up:
         report.problems.append(f"The second `pulumi up` changed {report.changes_on_second_up} resources.")
+
+
+def _destroy(sandbox: Sandbox, progress: Progress) -> None:
+    def remove_written_back_roles() -> None:
+        for name in helm_records.written_back_roles(sandbox.client):
+            progress(f"  deleting the role {name}, which Kubernetes wrote back; on a real cluster, doctor names it")
+            sandbox.client.delete(f"{helm_records.CLUSTER_ROLES}/{name}")
+
+    progress("pulumi destroy")
+    sandbox.check(sandbox.pulumi("state", "unprotect", "--all", "--yes"), "`pulumi state unprotect`")
+    with sandbox.watched(remove_written_back_roles):
+        sandbox.check(sandbox.pulumi("destroy", "--yes", "--skip-preview"), "`pulumi destroy`")
 
 
 def _install_existing(sandbox: Sandbox, plan: Plan, progress: Progress) -> None:

@@ -367,8 +367,7 @@ kueue:
   repo: oci://registry.k8s.io/kueue/charts
   version: 0.19.2
   namespace: kueue-system
-  # It looks for the Trainer's CRDs when it starts.
-  after: [kubeflow-trainer]
+  admitsWorkloads: true
   pullSecrets: {controllerManager.imagePullSecrets: refs}
   workloads:
     - {name: controller, at: controllerManager, affinity: ""}

@@ -15,6 +15,12 @@ _POLICIES = "/apis/nvidia.com/v1/clusterpolicies"
 
 
 def problems(client: Client, facts: Facts, plan: Plan, in_state: set[str] | None) -> Iterator[Finding]:
+    if roles := " ".join(helm_records.written_back_roles(client)):
+        text = (
+            "Kubernetes wrote these roles back while Helm deleted them, which blocks that uninstall and the next "
+            f"install. Run `kubectl delete clusterrole {roles}`."
+        )
+        yield Finding("stuck-release", text)
     for release in plan.releases:
         revisions, key = helm_records.history(client, release), ("charts", release.name)
         if not revisions:

@@ -127,3 +127,11 @@ def test_a_custom_resource_waits_for_a_chart_that_has_its_crd(name):
     assert custom
     # The IPAM controller brings IPPool itself.
     assert {item.manifest["kind"] for item in custom if item.manifest["kind"] not in kinds_before(item)} <= {"IPPool"}
+
+
+def test_nothing_creates_a_workload_while_kueues_webhook_is_starting():
+    items = plan(EVERYTHING).items
+    jobs = [item for name, item in items.items() if name.startswith("Job/")]
+    others = {name for name in items if "/" not in name or name.startswith("Deployment/")} - {"kueue"}
+    assert (len(jobs), all("kueue" in job.after for job in jobs)) == (3, True)
+    assert {"hami", "Deployment/gpufleet-validation/validation-watch"} <= others <= set(items["kueue"].after)

@@ -13,6 +13,7 @@ from live import eventually, running
 from gpufleet.agents.kube import ApiError, condition
 from gpufleet.components.planning import plan_config
 from gpufleet.operations import examples
+from gpufleet.operations.helm_records import CLUSTER_ROLES
 from gpufleet.operations.on_demand import collection_of
 
 CONFIG = cluster(
@@ -114,6 +115,12 @@ def test_doctor_says_how_to_mend_each_mismatch(api_server):
     assert discovered["config"]["gpufleet:cluster"]["charts"] == {
         "node-feature-discovery": {"existing": {"namespace": "kube-system"}, "version": "0.16.0"}
     }
+
+
+def test_doctor_names_a_role_that_kubernetes_wrote_back(api_server):
+    role = {"metadata": {"name": "left"}, "rules": [{"apiGroups": [""], "resources": ["pods"], "verbs": ["get"]}]}
+    api_server.client.create(CLUSTER_ROLES, role, fieldManager="clusterrole-aggregation-controller")
+    assert "`kubectl delete clusterrole left`" in findings(api_server, CONFIG)["stuck-release"]
 
 
 def test_doctor_names_the_permissions_that_a_reader_lacks(api_server):
