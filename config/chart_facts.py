@@ -91,5 +91,6 @@ def image_sources(key: str, version: str, values: Any) -> Iterator[tuple[str, st
         parts = split_key(path)
         switches = [dotted((*parts[:depth], name)) for depth in range(1, len(parts)) for name in ("enabled", "enable")]
         switches += filter(None, [tables.charts()[key].switched_by.get(parts[0])])
-        if not any(dig(values, switch, index and index.default(switch)) is False for switch in switches):
+        is_off = any(dig(values, switch, index and index.default(switch)) is False for switch in switches)
+        if not is_off or path in tables.charts()[key].always_named:
             yield path, str(dig(values, path) or default)

@@ -80,6 +80,8 @@ class Chart(Model):
     """An upgrade may skip a line after all."""
     switched_by: dict[str, str] = Field(default_factory=dict)
     """Top-level keys that count only while a switch elsewhere is on."""
+    always_named: tuple[str, ...] = ()
+    """Image keys that reach the operator even while their part is switched off."""
     pull_secrets: dict[str, Literal["refs", "names", "name"]] = Field(default_factory=dict)
     """Where it takes pull secrets: as [{name: a}], as [a], or as one name."""
     ignored_keys: tuple[str, ...] = ()

@@ -53,6 +53,7 @@ gpu-operator:
   hostAccess: true
   criticalPods: true
   needs: [node-feature-discovery]
+  alwaysNamed: [driver.manager.repository]
   ignoredKeys: [daemonsets.nodeSelector, daemonsets.affinity]
   essential: true
   lines: {"24.6": [], "24.9": ["1.24", "1.31"], "25.3": ["1.29", "1.33"], "25.10": ["1.30", "1.35"], "26.3": ["1.32", "1.36"], "26.7": ["1.33", "1.36"]}
@@ -355,7 +356,7 @@ kai-scheduler:
   repo: oci://ghcr.io/kai-scheduler/kai-scheduler
   version: v0.17.0
   after: [gpu-operator]
-  pullSecrets: {global.imagePullSecrets: names}
+  pullSecrets: {global.imagePullSecrets: refs}
   workloads:
     - {name: operator, at: global}
   exporters:
@@ -425,7 +426,7 @@ aws-ebs-csi-driver:
   version: 2.64.0
   namespace: kube-system
   prerequisite: An IAM role with AmazonEBSCSIDriverPolicy for the ServiceAccount kube-system/ebs-csi-controller-sa
-  pullSecrets: {imagePullSecrets: refs}
+  pullSecrets: {imagePullSecrets: names}
   workloads:
     - {name: controller, at: controller}
     # A volume can be mounted on any node, so this one privileged DaemonSet is meant to run everywhere.
