@@ -15,6 +15,7 @@ from .scheduling import Taint
 from .schema import ChartSettings, ClusterConfig
 
 OPERATOR_DRIVER_DIR = "/run/nvidia/driver"
+_NO_SETTINGS = ChartSettings.defaults()
 SHARING_LABEL = "gpufleet/sharing"
 HAMI_TAINT = Taint(SHARING_LABEL, "hami", "NoSchedule")
 PARTITION_TAINT = Taint("amd-dcm", "up", "NoExecute")
@@ -173,7 +174,7 @@ class Facts:
         return [pool for pool in self.pools if pool.sharing in modes]
 
     def chart(self, key: str) -> ChartSettings:
-        return self.config.charts.get(key) or ChartSettings()
+        return self.config.charts.get(key) or _NO_SETTINGS
 
     def version(self, key: str) -> str:
         """A user's version gets the `v` or loses it, as the chart's repository spells it."""

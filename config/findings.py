@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Literal
 
 Key = tuple[str | int, ...]
@@ -82,6 +83,7 @@ def dotted(key: Sequence[str | int]) -> str:
     return text
 
 
+@lru_cache(maxsize=4096)
 def split_key(text: str) -> tuple[str, ...]:
     """The reverse of `dotted`, for keys without list positions."""
     return tuple(quoted or plain for quoted, plain in re.findall(r'"([^"]*)"|([^."]+)', text))

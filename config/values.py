@@ -9,6 +9,7 @@ Values = dict[str, Any]
 
 # Lists under these keys merge by `name`, so that adding one entry keeps the others.
 _NAMED_LISTS = frozenset({"env", "extraEnvs", "containers", "initContainers", "volumes", "replicatedJobs"})
+_NESTED = (dict, list)
 
 
 class UnknownValue(Exception):
@@ -32,8 +33,8 @@ def known(value: Any) -> Any:
 
 def merge(base: Any, over: Any, key: str = "") -> Any:
     """Maps merge, null removes a key, named lists merge by name, and all else is replaced."""
-    if isinstance(over, Mapping):
-        merged = dict(base) if isinstance(base, Mapping) else {}
+    if isinstance(over, dict):
+        merged = dict(base) if isinstance(base, dict) else {}
         for name, value in over.items():
             if value is None:
                 merged.pop(name, None)
@@ -56,13 +57,13 @@ def is_named_list(value: Any) -> bool:
     return (
         isinstance(value, list)
         and bool(value)
-        and all(isinstance(entry, Mapping) and isinstance(entry.get("name"), str) for entry in value)
+        and all(isinstance(entry, dict) and isinstance(entry.get("name"), str) for entry in value)
     )
 
 
 def dig(data: Any, path: str | Sequence[str], default: Any = None) -> Any:
     for part in split_key(path) if isinstance(path, str) else path:
-        if not isinstance(known(data), Mapping) or data.get(part) is None:
+        if not isinstance(known(data), dict) or data.get(part) is None:
             return default
         data = known(data[part])
     return data
@@ -82,7 +83,7 @@ def nest(by_path: Mapping[str, Any]) -> Values:
 
 def leaves(data: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
     """Every value that is not a map with keys. Lists are leaves."""
-    if isinstance(data, Mapping) and data:
+    if isinstance(data, dict) and data:
         for key, value in data.items():
             yield from leaves(value, (*path, key))
     elif path:
@@ -92,9 +93,12 @@ def leaves(data: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, .
 def walk(data: Any, path: tuple[str | int, ...] = ()) -> Iterator[tuple[tuple[str | int, ...], Any]]:
     """Every value at every depth, inside lists too."""
     yield path, data
-    children = data.items() if isinstance(data, Mapping) else enumerate(data) if isinstance(data, list) else ()
+    children = data.items() if isinstance(data, dict) else enumerate(data) if isinstance(data, list) else ()
     for key, value in children:
-        yield from walk(value, (*path, key))
+        if isinstance(value, _NESTED):
+            yield from walk(value, (*path, key))
+        else:
+            yield (*path, key), value
 
 
 def maps_in(value: Any) -> list[Values]:
