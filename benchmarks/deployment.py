@@ -13,6 +13,7 @@ from gpufleet.components.planning import plan_config
 from gpufleet.config import stack_file
 from gpufleet.config.plan import Release
 from gpufleet.operations.on_demand import collection_of
+from gpufleet.sandbox.charts import REAL
 from gpufleet.sandbox.environment import CHARTS, Sandbox
 from gpufleet.sandbox.rehearsal import sandbox_for
 
@@ -49,4 +50,5 @@ def measure(scratch: Path) -> Iterator[Result]:
         " and ".join(sorted(set(kinds.values()))),
     )
     yield Result(f"first up, against Helm ({which} charts)", ours[0], helm[0], 0.7)
-    yield Result(f"up with no change, against Helm ({which} charts)", ours[1], helm[1], 0.35)
+    # Stand-ins have no hooks and hardly any templates, so Helm has nothing to do for them.
+    yield Result(f"up with no change, against Helm ({which} charts)", ours[1], helm[1], 0.35 if which == REAL else None)
