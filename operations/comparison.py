@@ -1,11 +1,9 @@
 """Compare two plans, as `gpufleet plan --json` writes them."""
 
-import io
 import json
 import os
 import subprocess
 import sys
-import tarfile
 import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
@@ -72,9 +70,11 @@ def _is_plan(document: object) -> bool:
     )
 
 
-def _git(folder: Path, *arguments: str) -> bytes:
+def _git(folder: Path, *arguments: str, **variables: str) -> bytes:
     try:
-        return subprocess.run(["git", *arguments], cwd=folder, capture_output=True, check=True).stdout
+        return subprocess.run(
+            ["git", *arguments], cwd=folder, env=os.environ | variables, capture_output=True, check=True
+        ).stdout
     except (OSError, subprocess.CalledProcessError) as error:
         cause = (
             error.stderr.decode(errors="replace").strip()
@@ -92,8 +92,9 @@ def plan_at(ref: str, stack: str) -> Values:
     commit = _git(root, "rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}").decode().strip()
     with tempfile.TemporaryDirectory() as scratch:
         tree = Path(scratch, "gpufleet")
-        with tarfile.open(fileobj=io.BytesIO(_git(root, "archive", commit))) as archive:
-            archive.extractall(tree, filter="data")
+        # An index of its own leaves the user's checkout alone.
+        for step in (("read-tree", commit), ("checkout-index", "--all", f"--prefix={tree}/")):
+            _git(root, *step, GIT_INDEX_FILE=str(Path(scratch, "index")))
         old = tree / path.relative_to(root)
         if not old.is_file():
             return {"releases": [], "objects": []}
