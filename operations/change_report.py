@@ -69,11 +69,10 @@ def _lines(title: str, comparison: Comparison) -> Iterator[str]:
     if not comparison.is_complete:
         return
     yield from ("", "### What this does to running jobs", "")
-    yield from (
-        ()
-        if stopping
-        else ("Nothing: no driver restarts, and no node is drained.", *([""] if comparison.effects else []))
-    )
+    if comparison.is_cut_short:
+        yield from ("Pulumi's preview failed, so there may be more than this.", "")
+    elif not stopping:
+        yield from ("Nothing: no driver restarts, and no node is drained.", *([""] if comparison.effects else []))
     yield from (
         f"- {'**Stops jobs.** ' if effect.stops_jobs else ''}{text(effect.text[:_LONGEST_LINE])}"
         for effect in comparison.effects

@@ -34,6 +34,8 @@ class Comparison:
     effects: list[impact.Effect] = field(default_factory=list)
     is_complete: bool = True
     """False where a side could not be planned, so that no list of changes is known."""
+    is_cut_short: bool = False
+    """Pulumi failed part of the way, so the list may lack changes."""
 
     @property
     def ok(self) -> bool:

@@ -8,9 +8,8 @@ def _one_line(value: object) -> str:
 
 
 def text(value: object) -> str:
-    escaped = re.sub(
-        r"([\\`*_\[\]<>|&~$!])|^([#+=-])|(?<=^[0-9])([.)])", lambda found: "\\" + found[0], _one_line(value).strip()
-    )
+    escaped = re.sub(r"[\\`*_\[\]<>|&~$!]|^[#+=-]", r"\\\g<0>", _one_line(value).strip())
+    escaped = re.sub(r"^([0-9]+)([.)])(?= |$)", r"\1\\\2", escaped)
     # GitHub makes mentions and links of these even when they are escaped.
     return re.sub(r"(@|#(?=[0-9])|:(?=//)|(?<=www)\.)", "\\1&#8203;", escaped)
 

@@ -43,21 +43,22 @@ def preview(planned: Planned, extra: Sequence[str]) -> Comparison:
         done = pulumi.run("preview", *flags, PULUMI_ENABLE_STREAMING_JSON_PREVIEW="true")
     events = [json.loads(line) for line in done.stdout.splitlines() if line.startswith("{") and line.endswith("}")]
     steps = [event["resourcePreEvent"]["metadata"] for event in events if "resourcePreEvent" in event]
-    findings += _problems(events, findings)
+    findings += _problems(events, findings, bool(done.returncode))
     if done.returncode and not has_errors(findings):
         findings.append(Finding("pulumi-cli", f"Pulumi failed: {(done.stderr or done.stdout).strip()[-1500:]}"))
     if not steps:
         return Comparison(findings=findings, is_complete=False)
     earlier = next((dig(step, "old.inputs.cluster") for step in steps if step["type"] == _CLUSTER), None)
     old = {"pools": plan_config(plain(earlier)).plan.pools or planned.plan.pools} if earlier else {}
-    return comparison.judged(list(_changes(steps)), old, planned.plan.to_json(), findings)
+    result = comparison.judged(list(_changes(steps)), old, planned.plan.to_json(), findings)
+    return replace(result, is_cut_short=bool(done.returncode))
 
 
 def _plain_text(message: str) -> str:
     return re.sub(r"<\{%.*?%\}>|\x1b\[[0-9;]*m", "", message).strip()
 
 
-def _problems(events: list[Values], known: list[Finding]) -> Iterator[Finding]:
+def _problems(events: list[Values], known: list[Finding], failed: bool) -> Iterator[Finding]:
     for event in events:
         if policy := event.get("policyEvent"):
             message = _plain_text(policy["message"]).splitlines()[-1]
@@ -67,7 +68,8 @@ def _problems(events: list[Values], known: list[Finding]) -> Iterator[Finding]:
             if not any((finding.rule, finding.subject) == (rule, subject) for finding in known):
                 finding = Finding(rule, text, subject=subject)
                 yield finding if policy["enforcementLevel"] == "mandatory" else replace(finding, severity="warning")
-        elif dig(event, "diagnosticEvent.severity") == "error":
+        # What pip prints while Pulumi makes the virtual environment has this severity too.
+        elif failed and dig(event, "diagnosticEvent.severity") == "error":
             message = _plain_text(event["diagnosticEvent"]["message"])
             if message != "preview failed":
                 yield Finding("pulumi", message[-1500:])

@@ -172,3 +172,23 @@ def test_a_git_ref_is_planned_by_its_own_code(tmp_path, monkeypatch):
 def test_a_change_deep_in_a_list_is_shown_by_its_path(tmp_path):
     old, new = (write_stack(tmp_path, gke(top={"monitoring": {"idleAfter": time}}), time) for time in ("1h", "2h"))
     assert re.search(r'rules\[\d+\]\.for`: `"1h"` to `"2h"`', cli("diff", old, new).stdout)
+
+
+@pytest.mark.parametrize("code", [0, 1])
+def test_a_preview_is_refused_by_pulumis_failure_and_not_by_its_noise(tmp_path, monkeypatch, code):
+    assert cli("init", tmp_path, "--example", "--source", "git+https://example.com/gpufleet").exit_code == 0
+    step = {"op": "same", "type": "pulumi:pulumi:Stack", "urn": "stack"}
+    events = [
+        {"diagnosticEvent": {"severity": "error", "message": "git clone"}},
+        {"resourcePreEvent": {"metadata": step}},
+    ]
+    printed = "\n".join(map(json.dumps, events))
+    (tmp_path / "pulumi").write_text(f"#!/bin/sh\n[ $1 = stack ] && exit\necho '{printed}'\nexit {code}\n")
+    (tmp_path / "pulumi").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    done = cli("preview", tmp_path / "stacks" / "Pulumi.dev.yaml")
+    assert (done.exit_code, "git clone" in done.stdout, "Nothing: no driver" in done.stdout) == (code, code, not code)
+
+
+def test_only_a_number_that_would_start_a_list_is_escaped():
+    assert [markdown.text(text) for text in ("2.10.0", "12. Twelve")] == ["2.10.0", "12\\. Twelve"]
