@@ -10,7 +10,7 @@ from ..config.secrets import SecretRef
 
 
 def htpasswd_line(user: str, password: str, cluster: str) -> str:
-    """SHA-512 crypt, which every build of nginx reads. The salt is fixed, so that a second `up` changes nothing."""
+    """SHA-512 crypt, which both musl and glibc read. The salt is fixed, so that a second `up` changes nothing."""
     from passlib.context import CryptContext
 
     salt = hashlib.sha256(f"{cluster}/{user}".encode()).hexdigest()[:16]

@@ -91,7 +91,10 @@ def test_a_dropped_toleration_leaves_the_gpus_dark_and_doctor_finds_the_hand_edi
     assert "spec.daemonsets.tolerations of the ClusterPolicy is" in output
     live.run("sh", "-c", re.search("`(kubectl patch .*?)`", output)[1])
     eventually(lambda: "nvidia.com/gpu" in live.offers("train-0"))
-    assert "hand-edit" not in live.gpufleet("doctor", "rehearsal")
+    # The nodes of `serve` are in no pool of this stack, which is all that is left to find.
+    assert re.findall(r"^error \[(.*?)\]", live.gpufleet("doctor", "rehearsal", ok=False), re.M) == [
+        "unpooled-gpu-node"
+    ]
 
 
 def test_a_new_kubeconfig_replaces_nothing_and_another_cluster_is_refused_before_any_write(live):

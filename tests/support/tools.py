@@ -14,7 +14,7 @@ from gpufleet.sandbox import toolchain
 
 
 def _from_debian(folder):
-    """conda-forge has no promtool. This needs no root."""
+    """conda-forge has no promtool, and its nginx has no crypt(), which the proxy's image has. This needs no root."""
     (folder / "lists" / "partial").mkdir(parents=True)
     apt = [
         "apt-get",
@@ -27,7 +27,7 @@ def _from_debian(folder):
         "APT::Sandbox::User=root",
     ]
     subprocess.run([*apt, "update"], check=False)
-    subprocess.run([*apt, "download", "prometheus"], cwd=folder, check=True)
+    subprocess.run([*apt, "download", "prometheus", "nginx"], cwd=folder, check=True)
     subprocess.run([*apt, "download", "promtool"], cwd=folder, check=False, capture_output=True)
     for package in folder.glob("*.deb"):
         subprocess.run(["dpkg", "-x", package, folder], check=True)
@@ -36,17 +36,18 @@ def _from_debian(folder):
 def program(name):
     if found := shutil.which(name):
         return found
-    if name in ("nginx", "actionlint"):
+    if name == "actionlint":
         prefix = toolchain.once(
-            "test-tools",
-            "Installing nginx and actionlint",
-            lambda folder: toolchain.install_conda_packages(["nginx", "actionlint", "shellcheck"], folder),
+            "actionlint",
+            "Installing actionlint",
+            lambda folder: toolchain.install_conda_packages(["actionlint", "shellcheck"], folder),
             print,
         )
-        return str(next(path for path in (prefix / "bin" / name, prefix / "sbin" / name) if path.exists()))
+        return str(prefix / "bin" / name)
     if not shutil.which("apt-get") and not os.environ.get("CI"):
         pytest.skip(f"There is no {name} on the PATH, and no apt-get to fetch it with")
-    return str(toolchain.once("prometheus", "Fetching Debian's Prometheus", _from_debian, print) / "usr" / "bin" / name)
+    prefix = toolchain.once("debian-servers", "Fetching Debian's Prometheus and nginx", _from_debian, print)
+    return str(prefix / "usr" / ("sbin" if name == "nginx" else "bin") / name)
 
 
 def free_port():
