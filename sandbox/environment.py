@@ -26,7 +26,7 @@ from ..config.yaml_writer import to_yaml
 from ..operations import project
 from . import control_plane, host, nodes
 from .errors import SandboxError
-from .processes import kill_tree
+from .processes import kill_tree, session, signals_held
 from .toolchain import Toolchain
 
 STACK = "rehearsal"
@@ -65,13 +65,14 @@ class Sandbox:
             (self.folder / "sandbox.json").write_text(json.dumps(self._settings))
             self._log = (self.folder / "sandbox.log").open("a+")
             # A session of its own, so that Ctrl-C reaches only us and we end it in order.
-            self._host = subprocess.Popen(
-                [sys.executable, "-P", "-m", host.__name__, str(self.folder)],
-                stdin=subprocess.PIPE,
-                stdout=self._log,
-                stderr=self._log,
-                start_new_session=True,
-            )
+            with signals_held():
+                self._host = subprocess.Popen(
+                    [sys.executable, "-P", "-m", host.__name__, str(self.folder)],
+                    stdin=subprocess.PIPE,
+                    stdout=self._log,
+                    stderr=self._log,
+                    start_new_session=True,
+                )
             self._write_project()
             self.check(self.pulumi("stack", "init", STACK), "`pulumi stack init`")
             # Throwaway secrets, as pulumi-random's plugin cannot be had offline.
@@ -126,28 +127,15 @@ class Sandbox:
         environment = {name: os.environ[name] for name in _INHERITED if name in os.environ} | self._variables()
         environment["PATH"] = os.pathsep.join([*self.tools.search_path(), os.defpath])
         environment |= {"HOME": str(self.folder), "USER": "sandbox", **variables}
-        process = self.running = subprocess.Popen(
-            command,
-            cwd=self.project,
-            env=environment,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-            errors="replace",
-            start_new_session=True,
-        )
-        assert process.stdout
         lines = []
-        try:
-            with process.stdout:
-                for line in process.stdout:
-                    lines.append(line)
-                    if on_line:
-                        on_line(line)
+        with session(command, self.project, environment) as process:
+            self.running = process
+            assert process.stdout
+            for line in process.stdout:
+                lines.append(line)
+                if on_line:
+                    on_line(line)
             return Outcome(process.wait(), "".join(lines))
-        finally:
-            kill_tree(process)
 
     @contextmanager
     def watched(self, is_stuck: Callable[[], str | None]) -> Iterator[None]:

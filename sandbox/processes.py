@@ -4,7 +4,8 @@ import contextlib
 import os
 import signal
 import subprocess
-from collections.abc import Mapping, Sequence
+import threading
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 
@@ -16,11 +17,11 @@ class Processes:
         self, command: Sequence[str], log: Path, cwd: Path, env: Mapping[str, str] | None = None
     ) -> "subprocess.Popen[bytes]":
         """In a process group of its own, so that what it starts ends with it."""
-        with log.open("ab") as output:
+        with log.open("ab") as output, signals_held():
             process = subprocess.Popen(
                 command, cwd=cwd, env=env or {}, stdin=subprocess.DEVNULL, stdout=output, stderr=output, process_group=0
             )
-        self._started = [*(other for other in self._started if other.returncode is None), process]
+            self._started = [*(other for other in self._started if other.returncode is None), process]
         return process
 
     def stop(self) -> None:
@@ -28,6 +29,27 @@ class Processes:
         for process in reversed(self._started):
             if process.returncode is None:
                 kill_group(process)
+
+
+@contextlib.contextmanager
+def session(command: Sequence[str], cwd: Path, env: Mapping[str, str]) -> Iterator["subprocess.Popen[str]"]:
+    """A command whose output is read in the block, and which ends with the block, as does all that it started."""
+    with contextlib.ExitStack() as cleanup:
+        with signals_held():
+            process = subprocess.Popen(
+                command,
+                cwd=cwd,
+                env=env,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                text=True,
+                errors="replace",
+                start_new_session=True,
+            )
+            cleanup.enter_context(process)
+            cleanup.callback(kill_tree, process)
+        yield process
 
 
 def kill_group(process: "subprocess.Popen[bytes] | subprocess.Popen[str]") -> None:
@@ -57,8 +79,36 @@ def descendants(pid: int) -> list[int]:
 
 def kill_tree(process: "subprocess.Popen[str]") -> None:
     if process.poll() is None:
-        process.send_signal(signal.SIGSTOP)
-        for pid in descendants(process.pid):
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(pid, signal.SIGKILL)
+        # All are stopped before any is killed, as one that still runs can start another.
+        stopped: set[int] = set()
+        while running := {process.pid, *descendants(process.pid)} - stopped:
+            _send(signal.SIGSTOP, running)
+            stopped |= running
+        _send(signal.SIGKILL, stopped)
         kill_group(process)
+
+
+def _send(number: signal.Signals, pids: set[int]) -> None:
+    for pid in pids:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, number)
+
+
+@contextlib.contextmanager
+def signals_held() -> Iterator[None]:
+    """Signals that end us wait for the block. Popen, if interrupted, leaves a child that nobody knows of."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    held: list[int] = []
+    handlers = {
+        number: signal.signal(number, lambda arrived, _: held.append(arrived))
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+    }
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        for number in held:
+            signal.raise_signal(number)

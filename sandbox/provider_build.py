@@ -6,9 +6,11 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 
 from .errors import SandboxError
+from .processes import kill_tree, signals_held
 
 VERSION = "4.25.0"
 _MODULE = "github.com/pulumi/pulumi-kubernetes/provider/v4"
@@ -81,17 +83,15 @@ def build(go: str, target: Path, progress: Callable[[str], None]) -> None:
 
 def _run_go(command: list[str], folder: Path, environment: dict[str, str], progress: Callable[[str], None]) -> None:
     started = time.monotonic()
-    with tempfile.TemporaryFile("w+") as log:
-        process = subprocess.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log)
-        try:
-            while process.poll() is None:
-                try:
-                    process.wait(30)
-                except subprocess.TimeoutExpired:
-                    progress(f"    still working, {time.monotonic() - started:.0f} s so far")
-        finally:
-            process.kill()
-            process.wait()
+    with tempfile.TemporaryFile("w+") as log, ExitStack() as cleanup:
+        with signals_held():
+            process = subprocess.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log, text=True)
+            cleanup.callback(kill_tree, process)
+        while process.poll() is None:
+            try:
+                process.wait(30)
+            except subprocess.TimeoutExpired:
+                progress(f"    still working, {time.monotonic() - started:.0f} s so far")
         if process.returncode != 0:
             log.seek(0)
             raise SandboxError(
