@@ -72,7 +72,9 @@ def plan_config(data: ClusterConfig | Any, written: Mapping[Key, str] | None = N
     is_fit_to_show = not has_errors(findings) and all(
         found.rule != exposure.no_default_password.name for found in violations
     )
-    findings = list(dict.fromkeys([*findings, *violations]))
+    pinned = facts.pinned_keys()
+    placed = (replace(found, key=pinned.get(found.key, found.key)) for found in (*findings, *violations))
+    findings = list(dict.fromkeys(placed))
     if has_errors(findings):
         plan = Plan(draft=plan if is_fit_to_show else None)
     return Planned(replace(plan, findings=tuple(findings)), facts)

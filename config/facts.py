@@ -182,6 +182,21 @@ class Facts:
         prefix = "v" if pinned.startswith("v") else ""
         return prefix + (self.chart(key).version or self.config.pins.charts.get(key) or pinned).removeprefix("v")
 
+    def pinned_keys(self) -> dict[Key, Key]:
+        """For each version that the stack leaves to a pin, its own key and the pin's."""
+        pins = self.config.pins
+        keys: dict[Key, Key] = {
+            ("charts", name, "version"): ("pins", "charts", name)
+            for name in pins.charts
+            if not self.chart(name).version
+        }
+        for pool in self.pools:
+            written = self.config.pools[pool.name]
+            for name, key in pool.managed_drivers.items():
+                if name in pins.drivers and (written if key == "driver" else written.fabric).driver.version is None:
+                    keys[pool.key(*key.split("."), "version")] = ("pins", "drivers", name)
+        return keys
+
     def namespace(self, key: str) -> str:
         found = self.chart(key).existing or self.chart(key).adopt
         return (found and found.namespace) or tables.charts()[key].namespace

@@ -1,7 +1,8 @@
 import pytest
-from builders import cli, cluster, plan, pool, write_stack
+from builders import cli, cluster, findings, plan, pool, write_stack
 
 from gpufleet.config import stack_file, tables
+from gpufleet.config.findings import dotted
 
 CONFIG = cluster(
     pools={
@@ -74,3 +75,25 @@ def test_a_layout_that_cannot_be_added_to_is_left_alone(tmp_path):
     path.write_text(text := str({"config": {"gpufleet:cluster": CONFIG}}))
     assert "nothing was changed" in cli("pin", path).stderr
     assert path.read_text() == text
+
+
+@pytest.mark.parametrize(
+    ("own", "pins", "key"),
+    [
+        ({}, {"charts": {"gpu-operator": "v24.9.0"}}, "pins.charts.gpu-operator"),
+        ({}, {"drivers": {"nvidia": "470.57.02"}}, "pins.drivers.nvidia"),
+        ({}, {"drivers": {"amd": "6.4.0"}}, "pins.drivers.amd"),
+        (
+            {"charts": {"gpu-operator": {"version": "v24.9.0"}}},
+            {"charts": {"gpu-operator": "v26.3.3"}},
+            "charts.gpu-operator.version",
+        ),
+        (
+            cluster(pools={"a": pool(driver={"version": "470.57.02"})}),
+            {"drivers": {"nvidia": "580.126.20"}},
+            "pools.a.driver.version",
+        ),
+    ],
+)
+def test_a_refused_version_is_reported_where_it_is_written(own, pins, key):
+    assert {dotted(finding.key) for finding in findings(CONFIG | own | {"pins": pins})} == {key}
